@@ -160,7 +160,7 @@ func (a *app) rehearse() *cobra.Command {
 	c.Flags().DurationVar(&o.For, "for", 0,
 		"drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
 	c.Flags().BoolVar(&o.Vary, "vary", false, "add the failures and delays that -seeds gave this seed")
-	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "take these `branches` more often, to replay a -seeds failure")
+	c.Flags().StringArrayVar(&o.Lean, "lean", nil, "take these `branches` more often, to replay a -seeds failure")
 	return a.withJSONFlag(c)
 }
 
@@ -188,7 +188,7 @@ func (a *app) runRehearsal(ctx context.Context, o rehearse.Options) error {
 			return err
 		}
 	}
-	if stop := r.Run.Stop; stop != nil && stop.Error {
+	if stop := r.WorstRun().Run.Stop; stop != nil && stop.Error {
 		return errors.New(stop.Reason)
 	}
 	return exitFor[r.OverallResult()]

@@ -29,7 +29,7 @@ const (
 // varied: it gets extra failures and delays, and favors rare branches.
 type Exploration struct {
 	FirstSeed int64
-	// Tried counts the seeds up to the first that failed, and Metrics adds them up.
+	// Tried counts the seeds up to the first that failed, and Metrics adds up their runs of the rehearsed simulation.
 	Tried   int
 	Metrics metrics.Set
 	// Failure is nil if all passed. Options and Result belong to the seed that failed, or else to the first seed.
@@ -39,13 +39,18 @@ type Exploration struct {
 	// NeverChecked is set if the failure is of an invariant that no seed checked or made true.
 	NeverChecked bool
 
-	unvaried metrics.Set // the sum over the seeds that were not varied
+	// unvaried is the sum of all runs of the seeds that were not varied. partners is like Metrics, by partner.
+	unvaried metrics.Set
+	partners map[string]*metrics.Set
 }
 
 // Explore rehearses seeds from o.Seed on, until one fails or is truncated. forEach must call do for every number below
 // n, in any order or concurrently, and return when all are done.
 func Explore(sim *program.Simulation, o Options, seeds int, forEach func(n int, do func(i int))) *Exploration {
-	x := &Exploration{FirstSeed: o.Seed}
+	x := &Exploration{FirstSeed: o.Seed, partners: map[string]*metrics.Set{}}
+	for _, partner := range o.Partners {
+		x.partners[partner.Name] = new(metrics.Set)
+	}
 	for size := firstRound; x.Tried < seeds; size = min(2*size, maxRound) {
 		round := make([]Options, min(size, seeds-x.Tried))
 		for i := range round {
@@ -54,31 +59,49 @@ func Explore(sim *program.Simulation, o Options, seeds int, forEach func(n int, 
 		results := make([]Result, len(round))
 		forEach(len(round), func(i int) { results[i] = Run(sim, round[i]) })
 		for i, r := range results {
-			x.add(sim, round[i], r)
+			x.add(round[i], r)
 			if x.Failure != nil || r.Truncated {
 				return x
 			}
 		}
 	}
-	for _, invariant := range x.Metrics.InvariantResults(sim.Declared.Invariants) {
-		if invariant.Verdict != state.Passed {
-			what := " never came true"
-			if invariant.Kind == state.Always {
-				what = " had nothing to check"
-			}
-			x.Failure, x.NeverChecked = &Failure{Reason: "invariant " + invariant.Name + what + ", with any seed"}, true
-			break
+	reason := neverChecked(sim, &x.Metrics)
+	for _, partner := range o.Partners {
+		if inPartner := neverChecked(partner, x.partners[partner.Name]); reason == "" && inPartner != "" {
+			reason = InPartner(partner, inPartner)
 		}
+	}
+	if reason != "" {
+		x.Failure, x.NeverChecked = &Failure{Reason: reason}, true
 	}
 	return x
 }
 
-func (x *Exploration) add(sim *program.Simulation, o Options, r Result) {
-	x.Metrics.Merge(r.Metrics)
-	if !o.varied() {
-		x.unvaried.Merge(r.Metrics)
+// neverChecked names an invariant that no seed has checked or made true, or returns "".
+func neverChecked(sim *program.Simulation, allSeeds *metrics.Set) string {
+	for _, invariant := range allSeeds.InvariantResults(sim.Declared.Invariants) {
+		switch {
+		case invariant.Verdict == state.Passed:
+		case invariant.Kind == state.Always:
+			return "invariant " + invariant.Name + " had nothing to check, with any seed"
+		default:
+			return "invariant " + invariant.Name + " never came true, with any seed"
+		}
 	}
-	x.Failure = r.failure(sim)
+	return ""
+}
+
+func (x *Exploration) add(o Options, r Result) {
+	x.Metrics.Merge(r.Metrics)
+	for _, partner := range r.Partners {
+		x.partners[partner.Simulation.Name].Merge(partner.Metrics)
+	}
+	if !o.varied() {
+		for _, run := range r.Runs() {
+			x.unvaried.Merge(run.Metrics)
+		}
+	}
+	x.Failure = r.failure()
 	if x.Failure != nil || r.Truncated || x.Tried == 0 {
 		x.Options, x.Result = o, r
 	}
@@ -92,7 +115,7 @@ func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options
 	if !o.Vary || x.Tried == 0 {
 		return o
 	}
-	rare := slices.DeleteFunc(choiceEdges(sim), func(edge BehaviorEdge) bool {
+	rare := slices.DeleteFunc(choiceEdges(sim, o.Partners), func(edge BehaviorEdge) bool {
 		return len(x.unvaried.UntakenEdges(edge.Behavior, []state.Edge{edge.Edge})) == 0
 	})
 	rank := func(edge BehaviorEdge) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(edge.String())) }
@@ -141,9 +164,13 @@ func (e BehaviorEdge) String() string {
 }
 
 // choiceEdges lists the edges that can be favored.
-func choiceEdges(sim *program.Simulation) (choices []BehaviorEdge) {
-	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
-		edges := sim.Declared.Edges[behavior]
+func choiceEdges(sim *program.Simulation, partners []*program.Simulation) (choices []BehaviorEdge) {
+	declared := map[string][]state.Edge{}
+	for _, s := range withPartners(sim, partners) {
+		maps.Copy(declared, s.Declared.Edges)
+	}
+	for _, behavior := range slices.Sorted(maps.Keys(declared)) {
+		edges := declared[behavior]
 		for _, edge := range edges {
 			if metrics.IsChoice(edge, edges) && edge.Kind != state.EdgeOnTimeout {
 				choices = append(choices, BehaviorEdge{behavior, edge})
@@ -154,9 +181,9 @@ func choiceEdges(sim *program.Simulation) (choices []BehaviorEdge) {
 }
 
 // ParseEdge is the reverse of BehaviorEdge.String.
-func ParseEdge(sim *program.Simulation, name string) (BehaviorEdge, error) {
+func ParseEdge(sim *program.Simulation, name string, partners ...*program.Simulation) (BehaviorEdge, error) {
 	var names []string
-	for _, e := range choiceEdges(sim) {
+	for _, e := range choiceEdges(sim, partners) {
 		names = append(names, e.String())
 		if e.String() == name {
 			return e, nil

@@ -35,7 +35,7 @@ func newNodeIO(w *world) *nodeIO {
 // copyRun gives the store a copy of a run's record, and the world the original. A deep copy is slow, so it clones only
 // the maps that the engine retains.
 func (io *nodeIO) copyRun(r *state.Run) *state.Run {
-	io.world.record = r
+	io.world.run(r.ID).record = r
 	record := *r
 	record.Assignments, record.TargetClients = maps.Clone(r.Assignments), maps.Clone(r.TargetClients)
 	return &record
@@ -90,11 +90,10 @@ func (io *nodeIO) CallPools(_ context.Context, c pool.Call, reply func([]pool.Re
 }
 
 func (io *nodeIO) Compile(context.Context, string) (*program.Program, error) {
-	sim := io.world.sim
-	return &program.Program{Simulations: []*program.Simulation{sim}, Pools: sim.UsedPools()}, nil
+	return io.world.program, nil
 }
 
 // Thresholds leaves out the thresholds whose window would begin after the rehearsal's end.
-func (io *nodeIO) Thresholds(context.Context, *state.RunSpec) ([]*program.Threshold, error) {
-	return slices.DeleteFunc(slices.Clone(io.world.sim.Thresholds), io.world.endsBefore), nil
+func (io *nodeIO) Thresholds(_ context.Context, spec *state.RunSpec) ([]*program.Threshold, error) {
+	return slices.DeleteFunc(slices.Clone(io.world.run(spec.Run).sim.Thresholds), io.world.endsBefore), nil
 }

@@ -29,6 +29,8 @@ const (
 // Options say how to rehearse. The zero value plays the whole simulation, as it is written.
 type Options struct {
 	Seed int64
+	// Partners are the simulations that share queues with the rehearsed one. They are played with it, on the same seed.
+	Partners []*program.Simulation
 	// For is when to drain the run, on its own clock; 0 leaves that to the simulation.
 	For time.Duration
 	// MaxWork cuts the rehearsal off after so many attempts and steps of the engine; 0 is no bound.
@@ -41,7 +43,8 @@ type Options struct {
 
 	// Getenv serves the env function.
 	Getenv func(name string) (string, bool)
-	// OnSample receives each metrics sample. It may keep the sample, and must not change it.
+	// OnSample receives each metrics sample, but for those of the partners.
+	// It may keep the sample, and must not change it.
 	OnSample func(metrics.Sample)
 	// Observe receives the events of all clients, or of the client Only if that is set, with times on the run's clock.
 	Observe func(trace.Event)
@@ -52,13 +55,11 @@ type Options struct {
 
 // Result is how a rehearsal went.
 type Result struct {
-	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Metrics covers.
-	Run     *state.Run
-	Metrics *metrics.Set
-	// Truncated is set if MaxWork, Cancelled or Err ended the rehearsal before the run had ended.
+	RunResult
+	// Partners has the runs of Options.Partners, sorted by name.
+	Partners []RunResult
+	// Truncated is set if MaxWork, Cancelled or Err ended the rehearsal before every run had ended.
 	Truncated bool
-	// PeakClients is the most clients that were active at the end of any second.
-	PeakClients int
 	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
 	PeakLeased map[string]int
 	Pools      []state.PoolStatus
@@ -69,6 +70,19 @@ type Result struct {
 	// Err is the *expr.Error of a mock that could not be evaluated.
 	Err error
 }
+
+// RunResult is how the run of one simulation went.
+type RunResult struct {
+	Simulation *program.Simulation
+	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Metrics covers.
+	Run     *state.Run
+	Metrics *metrics.Set
+	// PeakClients is the most clients that were active at the end of any second.
+	PeakClients int
+}
+
+// Runs returns the run of the rehearsed simulation, and then those of its partners.
+func (r *Result) Runs() []RunResult { return append([]RunResult{r.RunResult}, r.Partners...) }
 
 // Run rehearses a simulation. An action without a mock gets an empty object as its result.
 func Run(sim *program.Simulation, o Options) Result {
@@ -84,7 +98,7 @@ func newObservedWorld(sim *program.Simulation, o Options) *world {
 		unobserved := o
 		unobserved.Observe, unobserved.OnSample = nil, nil
 		first := newWorld(sim, unobserved)
-		first.play(func() bool { return first.record.Phase != state.Starting })
+		first.play(func() bool { return first.main.record.Phase != state.Starting })
 		delay := first.startDelay()
 		o.Observe = func(e trace.Event) {
 			e.At -= delay
@@ -116,6 +130,9 @@ func epochOf(seed int64) time.Time {
 	return time.Date(2030, 1, 1, 0, 0, int(expr.Mix(uint64(seed), expr.Hash("epoch"))%seconds), 0, time.UTC)
 }
 
-func runID(epoch time.Time, seed int64) string {
-	return fmt.Sprintf("%s-%06x", epoch.UTC().Format("20060102-150405"), expr.Mix(uint64(seed), expr.Hash("run"))>>(64-24))
+// runID returns an id that follows from the seed. The runs of one rehearsal differ in their index.
+func runID(epoch time.Time, seed int64, index int) string {
+	const bits = 24
+	suffix := (expr.Mix(uint64(seed), expr.Hash("run"))>>(64-bits) + uint64(index)) % (1 << bits)
+	return fmt.Sprintf("%s-%06x", epoch.UTC().Format("20060102-150405"), suffix)
 }

@@ -313,7 +313,7 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	sim := working(t, "set = { n = self.id == 4 && self.session == 30 ? state.last.id : 1 }", `duration = "1m"`)
 	r := Run(sim, Options{})
 	equal(t, "result", r.Run.Result, state.ResultFailed)
-	equal(t, "client", *r.ClientFailure.Client, trace.ClientRef{Population: "p", ID: 4})
+	equal(t, "client", *r.ClientFailure.Client, trace.ClientRef{Simulation: sim.Name, Population: "p", ID: 4})
 	steps := LastEvents(sim, Options{}, r.ClientFailure)
 	equal(t, "steps", len(steps), maxLastEvents)
 	equal(t, "another client's", slices.ContainsFunc(steps, func(e trace.Event) bool { return e.Client.ID != 4 }), false)

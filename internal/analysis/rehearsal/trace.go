@@ -21,6 +21,7 @@ type TraceLine struct {
 	Population string        `json:"population"`
 	Client     int64         `json:"client_id"`
 	Event      string        `json:"event"`
+	Simulation string        `json:"simulation,omitempty"`
 	Name       string        `json:"name,omitempty"`
 	In         string        `json:"in,omitempty"`
 	TookMs     float64       `json:"took_ms,omitempty"`
@@ -41,6 +42,9 @@ func NewTraceLine(e trace.Event) TraceLine {
 	l := TraceLine{
 		AtS: float64(e.At.Microseconds()) / 1e6, Population: e.Client.Population, Client: e.Client.ID,
 		Event: eventNames[e.Kind], Name: e.Name, In: e.Source, Reply: strings.TrimPrefix(e.Exchange, "< "), Error: e.Error,
+	}
+	if e.Client.Simulation != e.Client.Population { // a pool's checks belong to no simulation
+		l.Simulation = e.Client.Simulation
 	}
 	if e.Took != traffic.Never {
 		l.TookMs = float64(e.Took.Microseconds()) / 1e3

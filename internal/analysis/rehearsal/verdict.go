@@ -1,6 +1,7 @@
 package rehearsal
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -22,30 +23,37 @@ type Failure struct {
 	At     time.Duration
 }
 
-// firstClientFailure returns the earlier of the first violation and the first expression that failed, or nil.
-func (w *world) firstClientFailure() (first *Failure) {
+// firstClientFailure returns the earlier of the first violation in some runs and the first expression that failed in
+// them, or nil. An expression that failed in a pool's check counts for every run.
+func (w *world) firstClientFailure(runs ...*playedRun) (first *Failure) {
 	if m := w.engine.FirstEvalFailure(); m != nil {
-		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.startDelay()}
+		isOwner := func(r *playedRun) bool { return r.sim.Name == m.Client.Simulation }
+		if slices.ContainsFunc(runs, isOwner) || !slices.ContainsFunc(w.runs, isOwner) {
+			first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.startDelay()}
+		}
 	}
-	for _, f := range w.total.InvariantResults(w.sim.Declared.Invariants) {
-		if len(f.Violations) == 0 || first != nil && first.At <= f.Violations[0].At {
-			continue
+	for _, r := range runs {
+		for _, f := range r.total.InvariantResults(r.sim.Declared.Invariants) {
+			if len(f.Violations) == 0 {
+				continue
+			}
+			v := f.Violations[0]
+			client := trace.ClientRef{
+				Simulation: r.sim.Name, Population: cmp.Or(v.Population, "client."+f.Client), ID: v.ClientID,
+			}
+			if at := v.At + r.startDelay(w.Epoch) - w.startDelay(); first == nil || at < first.At {
+				first = &Failure{"invariant " + f.Name + " did not hold", &client, at}
+			}
 		}
-		v := f.Violations[0]
-		client := trace.ClientRef{Population: v.Population, ID: v.ClientID}
-		if client.Population == "" {
-			client.Population = "client." + f.Client
-		}
-		first = &Failure{"invariant " + f.Name + " did not hold", &client, v.At}
 	}
 	return first
 }
 
 // judgedRun returns the run's record, changed where a rehearsal judges differently. A failed expression fails the run.
 // With -vary or -lean, which add failures on purpose, thresholds and `sometimes` invariants are not judged.
-func (w *world) judgedRun(clientFailure *Failure) *state.Run {
-	r := *w.record
-	r.Declared.Faults = w.sim.Declared.Faults
+func (w *world) judgedRun(played *playedRun) *state.Run {
+	r, clientFailure := *played.record, w.firstClientFailure(played)
+	r.Declared.Faults = played.sim.Declared.Faults
 	if w.varied() {
 		r.Thresholds = nil
 		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f state.InvariantResult) bool {
@@ -70,17 +78,34 @@ func (w *world) judgedRun(clientFailure *Failure) *state.Run {
 
 // failure returns why a seed fails under -seeds, or nil. Invariants that were never checked, or never came true, are
 // judged later, over all the seeds together.
-func (r Result) failure(sim *program.Simulation) *Failure {
+func (r *Result) failure() *Failure {
 	switch {
 	case r.Err != nil:
 		return &Failure{Reason: r.Err.Error()}
 	case r.ClientFailure != nil:
 		return r.ClientFailure
-	case r.Run.Result == state.ResultStopped:
+	}
+	for i, run := range r.Runs() {
+		if f := run.failure(); f != nil && i == 0 {
+			return f
+		} else if f != nil {
+			return &Failure{Reason: InPartner(run.Simulation, f.Reason)}
+		}
+	}
+	return nil
+}
+
+// InPartner adds to a reason that it is that of a partner, and not of the rehearsed simulation.
+func InPartner(partner *program.Simulation, reason string) string {
+	return "in simulation." + partner.Name + ", " + reason
+}
+
+func (r RunResult) failure() *Failure {
+	if r.Run.Result == state.ResultStopped {
 		return &Failure{Reason: r.Run.Reason}
 	}
 	for _, result := range r.Run.Thresholds {
-		if result.Verdict != state.Passed && !r.failsOnlyByInjection(sim, result) {
+		if result.Verdict != state.Passed && !r.failsOnlyByInjection(result) {
 			return &Failure{Reason: "threshold " + result.Name + " did not hold"}
 		}
 	}
@@ -96,7 +121,8 @@ func (r Result) failure(sim *program.Simulation) *Failure {
 }
 
 // failsOnlyByInjection reports whether a built-in threshold failed only because of the mocks' fail_percent.
-func (r Result) failsOnlyByInjection(sim *program.Simulation, result state.ThresholdResult) bool {
+func (r RunResult) failsOnlyByInjection(result state.ThresholdResult) bool {
+	sim := r.Simulation
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == result.Name })]
 	// If the simulation has its own threshold on errors, the built-in rule still judges the errors that it ignores. That
 	// result has the threshold's name, but the built-in rule's condition.
@@ -141,7 +167,7 @@ func LastEvents(sim *program.Simulation, o Options, f *Failure) (events []trace.
 		}
 	}
 	w := newObservedWorld(sim, o)
-	w.play(func() bool { return !w.record.StartedAt.IsZero() && w.now-w.startDelay() > f.At })
+	w.play(func() bool { return !w.main.record.StartedAt.IsZero() && w.now-w.startDelay() > f.At })
 	return events
 }
 
@@ -154,8 +180,18 @@ type SkippedCheck struct {
 }
 
 // SkippedChecks lists the checks that a rehearsal leaves out. A varied seed (-vary, -lean) has extra failures.
+// The address of a partner's check begins with that of the partner.
 func SkippedChecks(sim *program.Simulation, o Options) []SkippedCheck {
-	skipped := providerChecks(sim)
+	skipped := append(providerChecks(usedPools(withPartners(sim, o.Partners))), skippedInSimulation(sim, o)...)
+	for _, partner := range o.Partners {
+		for _, check := range skippedInSimulation(partner, o) {
+			skipped = append(skipped, SkippedCheck{"simulation." + partner.Name + "." + check.Address, check.Reason})
+		}
+	}
+	return skipped
+}
+
+func skippedInSimulation(sim *program.Simulation, o Options) (skipped []SkippedCheck) {
 	for _, f := range sim.Faults {
 		skipped = append(skipped, SkippedCheck{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
 	}
@@ -182,10 +218,10 @@ func SkippedChecks(sim *program.Simulation, o Options) []SkippedCheck {
 	return skipped
 }
 
-func providerChecks(sim *program.Simulation) []SkippedCheck {
+func providerChecks(pools []*program.Pool) []SkippedCheck {
 	const reason = "not made: it is a provider's check, and a rehearsal calls no provider. Items were used without it"
 	skipped := []SkippedCheck{}
-	for _, p := range sim.UsedPools() {
+	for _, p := range pools {
 		for _, check := range p.Checks {
 			isCheck := func(a *program.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
 			if slices.ContainsFunc(p.CheckSimulation.Actions, isCheck) {

@@ -27,7 +27,11 @@ const (
 // and mocks take the place of the providers.
 type world struct {
 	Options
-	sim    *program.Simulation
+	// runs are sorted by their simulations' names. main is that of the rehearsed one, whose clock a trace shows.
+	runs    []*playedRun
+	main    *playedRun
+	program *program.Program
+
 	node   *node.Node
 	io     *nodeIO
 	engine *engine.Engine
@@ -35,17 +39,13 @@ type world struct {
 
 	// now counts from Epoch. nodeDue is when the node's next timer fires.
 	now, nodeDue time.Duration
-	// events are queued for the node. task is the revision that the engine is preparing.
+	// events are queued for the node. tasks are the revisions that the engine is preparing, by their ids.
 	events []node.Event
-	task   *reconciler.Task
+	tasks  map[string]*reconciler.Task
 	// engineHasWork is set when the node has given the engine something to do.
 	engineHasWork, halted bool
 
-	// record is the coordinator's copy of the run's record, which counts every sample so far.
-	record      *state.Run
-	steps       int64 // of the engine, for MaxWork
-	total       metrics.Set
-	peakClients int
+	steps int64 // of the engine, for MaxWork
 }
 
 func newWorld(sim *program.Simulation, o Options) *world {
@@ -55,7 +55,15 @@ func newWorld(sim *program.Simulation, o Options) *world {
 	if o.Getenv == nil {
 		o.Getenv = func(string) (string, bool) { return "", false }
 	}
-	w := &world{Options: o, sim: o.simulation(sim)}
+	w := &world{Options: o, program: new(program.Program), tasks: map[string]*reconciler.Task{}}
+	for _, s := range withPartners(sim, o.Partners) {
+		r := &playedRun{sim: o.simulation(s)}
+		w.runs, w.program.Simulations = append(w.runs, r), append(w.program.Simulations, r.sim)
+		if s == sim {
+			w.main = r
+		}
+	}
+	w.program.Pools = usedPools(w.program.Simulations)
 	w.mocks = &mocks{options: &w.Options, now: &w.now, pending: map[uint64]*exchange{}}
 	w.engine = engine.New(engine.Options{
 		Epoch: o.Epoch, Getenv: o.Getenv, Observe: o.Observe, ObserveOnly: o.Only,
@@ -71,31 +79,40 @@ func newWorld(sim *program.Simulation, o Options) *world {
 
 // apply stores what `simload apply` would in a new workspace.
 func (w *world) apply() {
-	spec := state.RunSpec{
-		Run: runID(w.Epoch, w.Seed), Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1, Config: config,
-		Declared: w.sim.Declared, Needs: w.sim.MinFreeItems, Ends: w.sim.Ends(), Grace: w.sim.Grace,
-	}
-	spec.Declared.Faults = nil // none is injected, and the coordinator would fail the run for that
 	workspace := w.io.Records.Workspace
-	workspace.Specs, workspace.Pools = []state.RunSpec{spec}, map[string]state.PoolSpec{}
-	workspace.HeartbeatTimeout = noTimeout
-	for _, p := range w.sim.UsedPools() {
+	workspace.Pools, workspace.HeartbeatTimeout = map[string]state.PoolSpec{}, noTimeout
+	for i, r := range w.runs {
+		spec := state.RunSpec{
+			Run: runID(w.Epoch, w.Seed, i), Simulation: r.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1,
+			Config: config, Declared: r.sim.Declared, Needs: r.sim.MinFreeItems, Ends: r.sim.Ends(), Grace: r.sim.Grace,
+		}
+		spec.Declared.Faults = nil // none is injected, and the coordinator would fail the run for that
+		workspace.Specs, r.record = append(workspace.Specs, spec), spec.NewRun()
+	}
+	for _, p := range w.program.Pools {
 		workspace.Pools[p.Name] = state.PoolSpec{Revision: 1, Opened: 1, Config: config}
 	}
-	w.record = spec.NewRun()
+}
+
+// run returns the run with an id, or nil.
+func (w *world) run(id string) *playedRun {
+	for _, r := range w.runs {
+		if r.record.ID == id {
+			return r
+		}
+	}
+	return nil
 }
 
 func (w *world) wall() time.Time { return w.Epoch.Add(w.now) }
 
-// startDelay is how long the pools and the shared clients took to get ready, or 0 if the run has not begun.
-func (w *world) startDelay() time.Duration {
-	if w.record.StartedAt.IsZero() {
-		return 0
-	}
-	return w.record.StartedAt.Sub(w.Epoch)
+func (w *world) startDelay() time.Duration { return w.main.startDelay(w.Epoch) }
+
+func (w *world) allEnded() bool {
+	return !slices.ContainsFunc(w.runs, func(r *playedRun) bool { return !r.record.Phase.Ended() })
 }
 
-// play advances virtual time until the run has ended and no pool is busy, or until shouldStop returns true.
+// play advances virtual time until every run has ended and no pool is busy, or until shouldStop returns true.
 func (w *world) play(shouldStop func() bool) {
 	for w.mocks.err == nil && (w.MaxWork == 0 || w.steps+w.mocks.served < w.MaxWork) {
 		w.steps++
@@ -103,7 +120,7 @@ func (w *world) play(shouldStop func() bool) {
 		next := out.Next
 		w.takeOutput(out)
 		if len(w.events) > 0 || w.now >= w.nodeDue {
-			w.stopIfOverdue()
+			w.stopOverdueRuns()
 			w.stepNode()
 			if w.isOver() || shouldStop() || w.Cancelled != nil && w.Cancelled() {
 				return
@@ -119,11 +136,11 @@ func (w *world) play(shouldStop func() bool) {
 
 func (w *world) isOver() bool {
 	isBusy := func(p state.PoolStatus) bool { return p.Busy }
-	return w.record.Phase.Ended() && (w.halted || !slices.ContainsFunc(w.pools(), isBusy))
+	return w.allEnded() && (w.halted || !slices.ContainsFunc(w.pools(), isBusy))
 }
 
 func (w *world) pools() (statuses []state.PoolStatus) {
-	for _, p := range w.sim.UsedPools() {
+	for _, p := range w.program.Pools {
 		if ledger := w.io.Ledger(p.Name); ledger != nil {
 			statuses = append(statuses, ledger.Status(w.wall()))
 		}
@@ -139,49 +156,55 @@ func (w *world) takeOutput(out *engine.Output) {
 		}
 	}
 	for _, s := range out.Samples {
-		if s.Run == w.record.ID {
-			w.addSample(s)
+		if r := w.run(s.Run); r != nil {
+			w.addSample(r, s)
 		}
 	}
 	for _, p := range out.Prepared {
-		w.task.Err = p.Err
-		w.events = append(w.events, node.Prepared{Task: w.task})
+		w.tasks[p.Run].Err = p.Err
+		w.events = append(w.events, node.Prepared{Task: w.tasks[p.Run]})
 	}
 	if out.HasPoolRequests {
 		w.events = append(w.events, node.PoolRequestsReady{Runner: 1})
 	}
 }
 
-func (w *world) addSample(s metrics.Sample) {
+func (w *world) addSample(r *playedRun, s metrics.Sample) {
 	w.events = append(w.events, node.Sample{Sample: s})
-	w.total.Merge(s.Metrics)
-	active := 0
-	for _, level := range s.Populations {
-		active += level.Active
-	}
-	w.peakClients = max(w.peakClients, active)
-	if w.OnSample != nil {
+	r.add(s)
+	if w.OnSample != nil && r == w.main {
 		w.OnSample(s)
 	}
 }
 
-// stopIfOverdue asks for the end of a run that has gone on for as long as it may.
-func (w *world) stopIfOverdue() {
-	var stop state.Stop
-	switch limit := maxLength(w.sim, w.For); {
-	case w.io.Records.Workspace.Specs[0].Stop != nil:
-		return
-	case w.record.Phase == state.Starting && w.now >= overtime:
-		stop = state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true}
-	case w.record.Phase.Active() && w.now-w.startDelay() >= limit:
-		stop = state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)}
-	default:
-		return
+// stopOverdueRuns asks for the end of each run that has gone on for as long as it may.
+func (w *world) stopOverdueRuns() {
+	for i, r := range w.runs {
+		stop, overdue := w.stopFor(r)
+		if !overdue || w.io.Records.Workspace.Specs[i].Stop != nil {
+			continue
+		}
+		_, _ = w.io.UpdateWorkspace(context.Background(), func(workspace *state.Workspace) error { // it cannot fail
+			workspace.Specs[i].RequestStop(stop)
+			return nil
+		})
 	}
-	_, _ = w.io.UpdateWorkspace(context.Background(), func(workspace *state.Workspace) error { // it cannot fail
-		workspace.StopAll(stop)
-		return nil
-	})
+}
+
+func (w *world) stopFor(r *playedRun) (stop state.Stop, overdue bool) {
+	limit, elapsed := maxLength(r.sim, w.For), w.now-r.startDelay(w.Epoch)
+	willEnd := func(other *playedRun) bool { return !Endless(other.sim) && !other.record.Phase.Ended() }
+	switch {
+	case r.record.Phase == state.Starting && w.now >= overtime:
+		return state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true}, true
+	case !r.record.Phase.Active() || elapsed < limit:
+		return stop, false
+	case w.For > 0 || !Endless(r.sim):
+		return state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0}, true
+	}
+	// A run without an end goes on for as long as its partners with one do.
+	stop = state.Stop{Reason: "rehearsed for " + value.FormatDuration(elapsed.Truncate(time.Second))}
+	return stop, !slices.ContainsFunc(w.runs, willEnd)
 }
 
 // stepNode gives the node its queued events, and the events that its effects cause, until none is left.
@@ -212,7 +235,7 @@ func (w *world) carryOut(effect node.Effect) {
 		e.Send()
 		return
 	case node.Prepare:
-		w.task = e.Task
+		w.tasks[e.Task.ID] = e.Task
 		bindToMocks(&e.Task.Revision)
 		w.engine.Prepare(w.now, e.Task.ID, w.Seed, e.Task.Revision)
 	case node.Command:
@@ -239,10 +262,17 @@ func bindToMocks(rev *engine.Revision) {
 }
 
 func (w *world) result() Result {
-	clientFailure := w.firstClientFailure()
-	return Result{
-		Run: w.judgedRun(clientFailure), Metrics: &w.total, Truncated: !w.record.Phase.Ended(),
-		PeakClients: w.peakClients, PeakLeased: w.io.peakLeased, Pools: w.pools(),
-		ClientFailure: clientFailure, EvalFailure: w.engine.FirstEvalFailure(), Err: w.mocks.err,
+	result := Result{
+		Truncated: !w.allEnded(), PeakLeased: w.io.peakLeased, Pools: w.pools(),
+		ClientFailure: w.firstClientFailure(w.runs...), EvalFailure: w.engine.FirstEvalFailure(), Err: w.mocks.err,
 	}
+	for _, r := range w.runs {
+		played := RunResult{Simulation: r.sim, Run: w.judgedRun(r), Metrics: &r.total, PeakClients: r.peakClients}
+		if r == w.main {
+			result.RunResult = played
+		} else {
+			result.Partners = append(result.Partners, played)
+		}
+	}
+	return result
 }

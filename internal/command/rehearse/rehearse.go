@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"time"
@@ -36,13 +37,13 @@ var TraceFormat = outfile.Format{
 // Options say what to rehearse.
 type Options struct {
 	Inputs []hclspec.Input
-	// Simulation may be "" if there is only one.
+	// Simulation may be "" if there is only one, or if all share queues.
 	Simulation string
 	// Seed is nil to use the simulation's seed, or else a random one.
 	Seed *int64
 	// Seeds is how many consecutive seeds to try, starting at Seed. 0 rehearses Seed alone.
 	Seeds int
-	// For is how long to run, in virtual time. Vary adds failures and delays. Lean names branches to take more often.
+	// For is how long to run, in virtual time. Vary adds failures and delays. Lean lists branches to take more often.
 	For  time.Duration
 	Vary bool
 	Lean []string
@@ -66,12 +67,24 @@ type Result struct {
 	SkippedChecks []rehearsal.SkippedCheck
 }
 
-// OverallResult is the result over all the seeds that were tried. Run.Result is that of one seed.
+// OverallResult is the result over all the seeds that were tried, and over the partners. Run.Result is that of one run.
 func (r *Result) OverallResult() state.Result {
 	if r.Explored != nil && r.Failure == nil {
 		return state.ResultPassed
 	}
-	return r.Run.Result
+	return r.WorstRun().Run.Result
+}
+
+// WorstRun returns the first run that was stopped, or else the first that failed, or else the rehearsed simulation's.
+func (r *Result) WorstRun() rehearsal.RunResult {
+	for _, result := range []state.Result{state.ResultStopped, state.ResultFailed} {
+		for _, run := range r.Runs() {
+			if run.Run.Result == result {
+				return run
+			}
+		}
+	}
+	return r.RunResult
 }
 
 // Run rehearses a simulation, without target or store. If a mock fails, it returns a Result together with the error.
@@ -84,12 +97,15 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error
 	if err != nil {
 		return nil, err
 	}
-	if diags := sim.MissingMocks(); diags.HasErrors() {
-		return nil, config.NewDiagnostics(l.Config, diags...)
+	partners := l.Program.Partners(sim)
+	for _, played := range append([]*program.Simulation{sim}, partners...) {
+		if diags := played.MissingMocks(); diags.HasErrors() {
+			return nil, config.NewDiagnostics(l.Config, diags...)
+		}
 	}
 	gctune.Tune()
 	r := &Result{Inputs: l.Config.MaskInputs(o.Inputs)}
-	if r.Options, err = o.resolve(ctx, sim); err != nil {
+	if r.Options, err = o.resolve(ctx, sim, partners); err != nil {
 		return nil, err
 	}
 	if err := r.run(ctx, sim, o); err != nil {
@@ -114,35 +130,57 @@ func chooseSimulation(p *program.Program, name string) (*program.Simulation, err
 		return nil, errors.New("there is no simulation to rehearse")
 	case name != "":
 		return nil, config.UnknownSimulation(p, name)
-	case len(p.Simulations) > 1:
+	case len(p.Simulations) > 1+len(p.Partners(p.Simulations[0])):
 		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s",
 			strings.Join(config.SimulationNames(p), ", "))
 	}
 	return p.Simulations[0], nil
 }
 
+// branchName matches an entry of a list with commas. A comma within quotes is part of the name of a module's instance.
+var branchName = regexp.MustCompile(`("(\\.|[^"\\])*"|[^,])+`)
+
 // resolve turns the command's options into those of package rehearsal.
-func (o Options) resolve(ctx context.Context, sim *program.Simulation) (rehearsal.Options, error) {
+func (o Options) resolve(
+	ctx context.Context, sim *program.Simulation, partners []*program.Simulation,
+) (rehearsal.Options, error) {
 	resolved := rehearsal.Options{
-		Seed: config.NewRunSpec(sim).Seed, For: o.For, Getenv: os.LookupEnv,
+		Seed: config.NewRunSpec(sim).Seed, Partners: partners, For: o.For, Getenv: os.LookupEnv,
 		Cancelled: func() bool { return ctx.Err() != nil },
 	}
 	resolved.Vary = o.Vary
 	if o.Seed != nil {
 		resolved.Seed = *o.Seed
 	}
-	for _, name := range o.Lean {
-		branch, err := rehearsal.ParseEdge(sim, name)
+	for _, name := range branchName.FindAllString(strings.Join(o.Lean, ","), -1) {
+		branch, err := rehearsal.ParseEdge(sim, name, partners...)
 		if err != nil {
 			return resolved, err
 		}
 		resolved.FavoredEdges = append(resolved.FavoredEdges, branch)
 	}
-	if o.For == 0 && rehearsal.Endless(sim) {
-		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.",
-			sim.Name, rehearsal.DefaultLength.Minutes()))
-	}
+	o.announce(sim, partners)
 	return resolved, nil
+}
+
+// announce says what is played beside the simulation, and for how long.
+func (o Options) announce(sim *program.Simulation, partners []*program.Simulation) {
+	length := fmt.Sprintf("%.0f minutes", rehearsal.DefaultLength.Minutes())
+	if len(partners) > 0 {
+		var addresses []string
+		for _, partner := range partners {
+			addresses = append(addresses, "simulation."+partner.Name)
+		}
+		o.Notice(fmt.Sprintf("simulation.%s shares queues with %s, so they are rehearsed together.",
+			sim.Name, strings.Join(addresses, ", ")))
+		length += ", or until the others end"
+	}
+	for _, played := range append([]*program.Simulation{sim}, partners...) {
+		if o.For == 0 && rehearsal.Endless(played) {
+			o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %s; -for sets another length.",
+				played.Name, length))
+		}
+	}
 }
 
 func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) error {

@@ -114,7 +114,11 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 	}
 	p := out.palette()
 	if r.Explored == nil || r.Failure != nil {
-		fmt.Print(report.New(r.Run, r.Metrics).AsRehearsal().Text(out.Color(os.Stdout)))
+		var reports []string
+		for _, run := range r.Runs() {
+			reports = append(reports, report.New(run.Run, run.Metrics).AsRehearsal().Text(out.Color(os.Stdout)))
+		}
+		fmt.Print(strings.Join(reports, "\n"))
 		if len(r.Pools) > 0 {
 			fmt.Println()
 		}
@@ -127,7 +131,11 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 		fmt.Print(seedsText(p, r))
 	}
 	if f := r.Failure; f != nil && f.Client != nil {
-		fmt.Println(p.Bold(fmt.Sprintf("The last steps of client %d of %s", f.Client.ID, termfmt.Safe(f.Client.Population))))
+		title := fmt.Sprintf("The last steps of client %d of %s", f.Client.ID, f.Client.Population)
+		if len(r.Partners) > 0 {
+			title += ", in simulation." + f.Client.Simulation
+		}
+		fmt.Println(p.Bold(termfmt.Safe(title)))
 		for _, e := range r.LastEvents {
 			at := fmt.Sprintf("%9.3fs", e.At.Seconds())
 			for line := range strings.Lines(eventText(p, e)) {
@@ -190,6 +198,7 @@ type rehearsalJSON struct {
 	Pools     map[string]state.ItemCounts `json:"pools"`
 	NotJudged []rehearsal.SkippedCheck    `json:"not_judged"`
 	Replay    string                      `json:"replay"`
+	Partners  []report.Report             `json:"partners,omitempty"`
 	Failure   *failureJSON                `json:"failure,omitempty"`
 	Seeds     *seedsJSON                  `json:"seeds,omitempty"`
 }
@@ -210,6 +219,12 @@ type seedsJSON struct {
 func newRehearsalJSON(r *rehearse.Result, replay string) rehearsalJSON {
 	j := rehearsalJSON{Pools: map[string]state.ItemCounts{}, NotJudged: r.SkippedChecks, Replay: replay}
 	j.Report = report.New(r.Run, r.Metrics).AsRehearsal()
+	for _, partner := range r.Partners {
+		j.Partners = append(j.Partners, report.New(partner.Run, partner.Metrics).AsRehearsal())
+	}
+	if worst := r.WorstRun(); worst.Run != r.Run {
+		j.Result, j.Reason = worst.Run.Result, rehearsal.InPartner(worst.Simulation, worst.Run.Reason)
+	}
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts
 	}

@@ -14,7 +14,7 @@ import (
 
 func (c *client) ref() trace.ClientRef {
 	s := c.main.script
-	return trace.ClientRef{Population: cmp.Or(s.auxiliary, s.Name), ID: c.id}
+	return trace.ClientRef{Simulation: s.simulation.Name, Population: cmp.Or(s.auxiliary, s.Name), ID: c.id}
 }
 
 func (w *Worker) observes(c *client) bool {

@@ -24,8 +24,9 @@ const (
 	Finished                       // the behavior of a session; Error is why it failed
 )
 
-// ClientRef identifies a client within a run.
+// ClientRef identifies a client.
 type ClientRef struct {
+	Simulation string
 	// Population is the population's name, or a name such as "client.admin", "pool.riders" or "guardrail.health".
 	Population string
 	// ID is self.id.
