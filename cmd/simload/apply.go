@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/command/workspace"
+
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/gctune"
@@ -147,7 +149,7 @@ func (a *app) destroy() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			terminal.Note(poolctl.StaleChecksNotice(c.Context(), a.workspace))
+			a.out.Note(poolctl.StaleChecksNotice(c.Context(), a.workspace))
 			return a.runPlan(c.Context(), p, flags)
 		},
 	}
@@ -193,13 +195,13 @@ func (a *app) approve(p *plan.Plan, flags applyFlags) error {
 	case flags.approved || p.Empty() && !p.ChangesExports():
 		return nil
 	case p.Destroys() && canAsk:
-		return a.out.Confirm("Drain all of this load?")
+		return a.out.Confirm("Drain all of this load")
 	case p.Destroys():
 		return nil // a missing flag must not keep load running
 	case canAsk && p.Empty():
-		return a.out.Confirm("Change the exports?")
+		return a.out.Confirm("Change the exports")
 	case canAsk:
-		return a.out.Confirm("Send this load?")
+		return a.out.Confirm("Send this load")
 	}
 	return errors.New("apply needs approval and cannot ask for it here; pass -auto-approve, or apply a saved plan")
 }
@@ -210,7 +212,8 @@ func (a *app) halt() *cobra.Command {
 		Use:   "halt",
 		Short: "Stop all traffic now",
 		Long: "Stops all traffic at once, with no question and no on_stop. It needs no valid files. Plans made\n" +
-			"before it are stale, and nothing is sent again until the next apply.",
+			"before it are stale, and nothing is sent again until the next apply. On the embedded store it\n" +
+			"stops every workspace, unless -workspace names one.",
 		Args: func(c *cobra.Command, args []string) error {
 			if reason != "" {
 				return nil // a reason typed without quotes must still halt
@@ -218,10 +221,12 @@ func (a *app) halt() *cobra.Command {
 			return cobra.NoArgs(c, args)
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			halted, err := halt.Run(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
-			if halted != nil {
-				a.out.Halt(halted, a.workspace.Backend, err == nil)
+			ignoreSIGPIPE() // one workspace's line must not end the halt of another
+			if !c.Flags().Changed("workspace") {
+				a.out.Workspace = nil // the result is not about the selected workspace alone
 			}
+			why := strings.Join(append([]string{reason}, args...), " ")
+			err := halt.RunCommand(c.Context(), a.workspace, why, a.nameErr, a.reportHalt)
 			// The user may think that every store known to this folder was halted.
 			for _, flags := range a.workspace.OtherBackends() {
 				a.out.Warning("this folder also knows another store, which was left as it is: " +
@@ -233,7 +238,14 @@ func (a *app) halt() *cobra.Command {
 	c.Flags().StringVar(&reason, "reason", "", "why, for the runs' reports and for status")
 	// In an emergency, a flag typed out of habit must not be an error.
 	c.FParseErrWhitelist.UnknownFlags = true
-	return c
+	return withAnySelection(c)
+}
+
+func (a *app) reportHalt(w *workspace.Workspace, halted *halt.Result, confirmed bool) {
+	a.out.Halt(w, halted, confirmed)
+	if damage := w.Damage(); damage != nil && w.Folder != a.workspace.Folder { // warnOfDamage has the command's own
+		a.out.Warning(workspace.NameInCommands(damage.Error(), w.Name()))
+	}
 }
 
 func (a *app) search() *cobra.Command {
@@ -281,7 +293,7 @@ func (a *app) runSearch(ctx context.Context, p *search.Plan, flags applyFlags) e
 		if !a.canAsk(flags) {
 			return errors.New("search needs approval and cannot ask for it here; pass -auto-approve")
 		}
-		if err := a.out.Confirm("Send load up to this level?"); err != nil {
+		if err := a.out.Confirm("Send load up to this level"); err != nil {
 			return err
 		}
 	}

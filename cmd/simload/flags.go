@@ -122,8 +122,17 @@ func (a *app) checkOutputs(ctx context.Context, outputs []outfile.Output) (bool,
 	return usesStdout, outfile.Check(ctx, a.workspace, a.inputs, outputs...)
 }
 
-// commandLine adds -chdir and the variables to a command, and quotes it for a shell.
+// commandLine adds the flags that choose the workspace and the folder, and the variables, to a command. It quotes the
+// result for a shell.
 func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
+	name := cmp.Or(a.backend.workspace, a.workspace.NameForMessages())
+	if name != "" {
+		words = append(words, "-workspace", name)
+	}
+	if a.backend.givenURLs != "" {
+		b := state.Backend{URLs: strings.Split(a.backend.givenURLs, ",")}
+		words = append(words, "-backend", strings.Join(b.Addresses(), ","))
+	}
 	if a.chdir != "" {
 		words = append(words, "-chdir", a.chdir)
 	}
@@ -142,8 +151,10 @@ const embeddedBackend = "embedded"
 
 // backendFlags say which store a command is for, and how to reach it.
 type backendFlags struct {
-	urls     string
-	settings state.Backend
+	urls, workspace string
+	// givenURLs is -backend alone, without the environment's value.
+	givenURLs string
+	settings  state.Backend
 }
 
 type backendFlag struct {
@@ -154,7 +165,6 @@ type backendFlag struct {
 func (f *backendFlags) list() []backendFlag {
 	return []backendFlag{
 		{&f.urls, "backend", "SIMLOAD_BACKEND", "the NATS servers, as `URL[,URL]`"},
-		{&f.settings.Workspace, "workspace", "SIMLOAD_WORKSPACE", "the `name` of the workspace on them"},
 		{&f.settings.CredentialsFile, "credentials-file", "SIMLOAD_CREDENTIALS_FILE", "a NATS credentials `file`"},
 		{&f.settings.CAFile, "tls-ca-file", "SIMLOAD_TLS_CA_FILE", "a `file` of authorities to check the servers against"},
 		{&f.settings.CertFile, "tls-cert-file", "SIMLOAD_TLS_CERT_FILE", "a client certificate's `file`"},
@@ -165,6 +175,7 @@ func (f *backendFlags) list() []backendFlag {
 }
 
 func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
+	c.PersistentFlags().StringVar(&a.backend.workspace, "workspace", "", "the workspace's `name` (or SIMLOAD_WORKSPACE)")
 	for _, f := range a.backend.list() {
 		// The environment's value is not used as the default, since help would print it, with any password.
 		c.PersistentFlags().StringVar(f.value, f.name, "", f.usage+" (or "+f.env+")")
@@ -172,8 +183,9 @@ func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
 	return c
 }
 
-// read returns the settings from the flags, or else from the environment.
+// read returns the settings, but for the workspace, from the flags or else from the environment.
 func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
+	f.givenURLs = f.urls
 	for _, flag := range f.list() {
 		*flag.value = cmp.Or(*flag.value, os.Getenv(flag.env))
 	}
@@ -185,9 +197,6 @@ func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
 		if o.URLs, err = state.ParseURLs(f.urls); err != nil {
 			return o, fmt.Errorf("-backend: %w", err)
 		}
-	}
-	if err := state.CheckWorkspaceName(cmp.Or(o.Workspace, state.DefaultWorkspace)); err != nil {
-		return o, fmt.Errorf("-workspace: %w", err)
 	}
 	if (o.CertFile == "") != (o.KeyFile == "") {
 		return o, errors.New("-tls-cert-file and -tls-key-file go together; give both")

@@ -52,6 +52,8 @@ type app struct {
 	workspace *workspace.Workspace
 	chdir     string
 	backend   backendFlags
+	// nameErr is why SIMLOAD_WORKSPACE or the selection is not a valid name, for a command that runs all the same.
+	nameErr error
 	// inputs are the -var and -var-file flags.
 	inputs []hclspec.Input
 }
@@ -76,7 +78,7 @@ func (a *app) warnOfDamage(failure error) {
 		return
 	}
 	if damage := a.workspace.Damage(); damage != nil {
-		a.out.Warning(damage.Error())
+		a.out.Warning(workspace.NameInCommands(damage.Error(), a.workspace.NameForMessages()))
 	}
 }
 
@@ -115,15 +117,16 @@ func (a *app) root() *cobra.Command {
 		c.GroupID = "loop"
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()))
+	root.AddCommand(a.init(), a.withWorkspaceFlag(a.validate()), a.format())
+	root.AddCommand(a.withStoreResolved(a.try()), a.withStoreResolved(a.test()))
 	imports := commandGroup("import", "Print a configuration made from HAR, OpenAPI or curl",
 		importHAR(), importOpenAPI(), importCurl())
-	root.AddCommand(a.rehearse(), a.graph(), imports, a.providers())
+	root.AddCommand(a.withWorkspaceFlag(a.rehearse()), a.withWorkspaceFlag(a.graph()), imports, a.providers())
 	pools := commandGroup("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
 	leases := commandGroup("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 	for _, c := range []*cobra.Command{
 		a.status(), a.dashboard(), a.runs(), a.report(), a.samples(), a.compare(), a.search(),
-		pools, leases, a.repair(), a.agent(),
+		pools, leases, a.workspaces(), a.repair(), a.agent(),
 	} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
@@ -144,8 +147,33 @@ func (a *app) setUp(c *cobra.Command, _ []string) (err error) {
 			return err
 		}
 	}
-	a.workspace, err = workspace.New(override)
-	return err
+	if a.workspace, err = workspace.New(override); err != nil || c.Flags().Lookup("workspace") == nil {
+		return err
+	}
+	a.out.Workspace = a.workspace
+	a.nameErr = a.nameWorkspace(c)
+	if _, isTolerant := c.Annotations[anySelection]; isTolerant && !c.Flags().Changed("workspace") {
+		return nil
+	}
+	return a.nameErr
+}
+
+// nameWorkspace takes the workspace's name from the flag, or else the environment, or else the selection.
+func (a *app) nameWorkspace(c *cobra.Command) error {
+	name, source := a.backend.workspace, workspace.NamedByFlag
+	if name == "" {
+		name, source = os.Getenv(string(workspace.NamedByEnvironment)), workspace.NamedByEnvironment
+	}
+	if name == "" && c.Name() == "agent" {
+		return nil // it belongs to no folder
+	} else if name == "" {
+		return a.workspace.UseSelection()
+	}
+	if err := state.CheckWorkspaceName(name); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	a.workspace.Override.Workspace, a.workspace.Override.NamedBy = name, source
+	return nil
 }
 
 // commandGroup returns a parent for subcommands. Without its RunE, a mistyped subcommand would print help and exit 0.

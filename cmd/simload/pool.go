@@ -12,7 +12,6 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/command/poolctl"
-	"github.com/simload/simload/internal/output/terminal"
 	"github.com/simload/simload/internal/server/api"
 )
 
@@ -130,7 +129,7 @@ func (a *app) acquire() *cobra.Command {
 			if err := a.checkDrift(c, request.Pool, asApplied, false /* strict */); err != nil {
 				return err
 			}
-			request.OnWait = func(reason error) { terminal.Note("Waiting: " + reason.Error()) }
+			request.OnWait = func(reason error) { a.out.Note("Waiting: " + reason.Error()) }
 			leases, err := poolctl.Acquire(c.Context(), a.workspace, request)
 			if err != nil {
 				return err
@@ -176,7 +175,7 @@ func (a *app) release() *cobra.Command {
 		Short: "Give leases back, to be checked and used again",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, ids []string) error {
-			terminal.Note(poolctl.StaleChecksNotice(c.Context(), a.workspace))
+			a.out.Note(poolctl.StaleChecksNotice(c.Context(), a.workspace))
 			released, err := poolctl.Release(c.Context(), a.workspace, ids)
 			return errors.Join(err, a.out.Released(released))
 		},
@@ -206,6 +205,6 @@ func (a *app) checkDrift(c *cobra.Command, name string, asApplied, strict bool) 
 	if driftErr := drift.Err(); driftErr != nil && !asApplied && (strict || drift.ChangesRequests) {
 		return driftErr
 	}
-	terminal.Note(drift.Notice())
+	a.out.Note(drift.Notice())
 	return nil
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/simload/simload/internal/command/test"
 	"github.com/simload/simload/internal/command/try"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) try() *cobra.Command {
@@ -78,7 +77,7 @@ func (a *app) test() *cobra.Command {
 			defer release()
 			progress := a.out.NewProgress()
 			o.Inputs, o.Signals = a.inputs, signals
-			o.Progress, o.Notice, o.Replay = progress.Cases, progress.Notice, a.replayCase(c)
+			o.Progress, o.Notice, o.Replay = progress.Cases, progress.Notice, a.replayCase
 			o.Finished = func(r *acceptance.Result) {
 				progress.Clear()
 				fmt.Fprint(textOut, r.Text(a.out.Palette(textOut)))
@@ -98,20 +97,10 @@ func (a *app) test() *cobra.Command {
 	return a.withJSONFlag(c)
 }
 
-// replayCase returns a function that builds the command line to repeat one fault case. The line names this command's
-// workspace, so that the replay respects the same halt latch and leases.
-func (a *app) replayCase(c *cobra.Command) func(name, faultCase string, inputs []hclspec.Input) string {
-	return func(name, faultCase string, inputs []hclspec.Input) string {
-		words := []string{"simload", "test", "-filter", name, "-case", faultCase}
-		if f := c.Flag("workspace"); f != nil && f.Changed {
-			words = append(words, "-workspace", f.Value.String())
-		}
-		if f := c.Flag("backend"); f != nil && f.Changed {
-			b := state.Backend{URLs: strings.Split(f.Value.String(), ",")}
-			words = append(words, "-backend", strings.Join(b.Addresses(), ","))
-		}
-		return a.commandLine(words, inputs)
-	}
+// replayCase returns the command line that repeats one fault case. It names this command's workspace, so that the
+// replay respects the same halt latch and leases.
+func (a *app) replayCase(name, faultCase string, inputs []hclspec.Input) string {
+	return a.commandLine([]string{"simload", "test", "-filter", name, "-case", faultCase}, inputs)
 }
 
 func exitForTests(results acceptance.Results) error {

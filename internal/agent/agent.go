@@ -37,7 +37,9 @@ const maxQueuedJobs = 1024
 type agent struct {
 	// folder and socket are zero for an agent of a cluster.
 	folder datadir.Folder
-	socket *store.Socket
+	// workspace is the name of the workspace that the agent works for.
+	workspace string
+	socket    *store.Socket
 
 	log      *log.Logger
 	store    *store.Store
@@ -204,6 +206,7 @@ func (a *agent) updateServices(change func(*node.Services)) {
 }
 
 func (a *agent) notify(e node.Notify) {
+	e.Notice.Workspace = a.workspace
 	if e.Workspace != nil {
 		e.Notice.Dashboard = a.api.DashboardLink(a.api.token.Link(e.Workspace))
 	}

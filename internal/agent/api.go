@@ -127,7 +127,7 @@ func (a *agent) acceptCurrentLink(ctx context.Context) {
 func (a *agent) serveAPI(keepAlive func() (func(), bool)) {
 	a.api.Serve(api.Options{
 		Store: a.store, Source: api.OpenSource(a.store), Tokens: &a.api.tokens,
-		Halt: a.halt, KeepAlive: keepAlive, Ready: a.ready, Log: a.log,
+		Halt: a.halt, KeepAlive: keepAlive, Ready: a.ready, Log: a.log, Workspace: a.workspace,
 	})
 }
 

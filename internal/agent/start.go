@@ -34,7 +34,7 @@ func Serve(ctx context.Context, version string, folder datadir.Folder, signals <
 	a := newAgent(version, logTo)
 	// This comes last, so that no command and no other agent waits for a webhook or a collector.
 	defer a.closeOutputs()
-	a.folder = folder
+	a.folder, a.workspace = folder, folder.Workspace()
 	if a.store, err = Open(ctx, folder, node.FirstCommandWait); err != nil {
 		return err
 	}
@@ -57,6 +57,9 @@ func Serve(ctx context.Context, version string, folder datadir.Folder, signals <
 	}
 
 	instructions := notify.HaltInstructions{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
+	if a.workspace != state.DefaultWorkspace {
+		instructions.Command += " -workspace " + a.workspace
+	}
 	instructions.Host, _ = os.Hostname() // a notice is worth sending without the host and the directory
 	instructions.Directory, _ = os.Getwd()
 	exit := a.run(node.Options{StartDelay: embeddedStartDelay, HaltInstructions: instructions}, signals)
@@ -112,6 +115,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 	defer os.RemoveAll(dir) //nolint:errcheck // at worst it takes up space
 
 	a := newAgent(o.Version, o.Log)
+	a.workspace = o.Backend.Workspace
 	defer a.closeOutputs()
 	if a.api, err = listen(dir, api.Listen, o.Listen, "-listen"); err != nil {
 		return err

@@ -135,15 +135,19 @@ func (p Plan) ReplacedPopulations(simulation string) []string {
 }
 
 // JSON returns the plan as `simload plan -json` prints it.
-func (p Plan) JSON() ([]byte, error) {
+func (p Plan) JSON(workspace string) ([]byte, error) {
 	return json.MarshalIndent(struct {
 		FormatVersion int                        `json:"format_version"`
+		Workspace     string                     `json:"workspace"`
 		Changes       []Change                   `json:"changes"`
 		Firings       map[string][]time.Time     `json:"firings,omitempty"`
 		Forecast      map[string]state.Forecast  `json:"forecast"`
 		Faults        map[string]state.FaultJSON `json:"faults,omitempty"`
 		Warnings      []string                   `json:"warnings,omitempty"`
-	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings}, "", "  ")
+	}{
+		1, workspace, append([]Change{}, p.Changes...),
+		p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings,
+	}, "", "  ")
 }
 
 // sortedUnion returns the keys of both maps, sorted.

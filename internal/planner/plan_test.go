@@ -161,7 +161,7 @@ func TestChanges(t *testing.T) {
 			Version int `json:"format_version"`
 			Changes []struct{ Address, Action string }
 		}
-		data, _ := p.JSON()
+		data, _ := p.JSON("default")
 		if err := json.Unmarshal(data, &out); err != nil || out.Version != 1 || out.Changes == nil {
 			t.Fatalf("%s: %s, %v", name, data, err)
 		}

@@ -13,8 +13,8 @@ import (
 // DefaultWorkspace is the workspace of a backend that names none.
 const DefaultWorkspace = "default"
 
-// Backend says where a shared store is and how to connect to it. Without URLs, it means the embedded store. It holds
-// the names of credential files, never their content.
+// Backend says where a shared store is and how to connect to it. Without URLs, it means the embedded store, whose
+// default workspace has an empty name. It holds the names of credential files, never their content.
 type Backend struct {
 	URLs            []string `json:"urls,omitempty"`
 	Workspace       string   `json:"workspace,omitempty"`
@@ -53,16 +53,18 @@ func withoutCredentials(address string) string {
 
 // String describes the store for messages, without passwords.
 func (b Backend) String() string {
-	if !b.Shared() {
+	if !b.Shared() && b.Workspace == "" {
 		return "the embedded store"
+	} else if !b.Shared() {
+		return "workspace " + b.Workspace + " of the embedded store"
 	}
 	return "workspace " + b.Workspace + " at " + strings.Join(b.Addresses(), ",")
 }
 
-// SameAs reports whether two backends clearly name one store: the embedded one, or one workspace on a common server.
+// SameAs reports whether two backends clearly name one workspace: on the embedded store, or on a common server.
 func (b Backend) SameAs(other Backend) bool {
 	if !b.Shared() || !other.Shared() {
-		return b.Shared() == other.Shared()
+		return b.Shared() == other.Shared() && b.Workspace == other.Workspace
 	}
 	return b.Workspace == other.Workspace && b.SharesServer(other)
 }

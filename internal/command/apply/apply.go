@@ -166,7 +166,7 @@ func checkDiskSpace(w *workspace.Workspace, p *plan.Plan) error {
 // cacheBinaries copies a configuration's provider binaries to the cache that the embedded agent runs them from.
 func cacheBinaries(w *workspace.Workspace, l *config.Loaded) error {
 	for _, r := range l.Config.RequiredProviders() {
-		if _, err := w.Loader().Cache.Add(r, l.Binaries[r.Name]); err != nil {
+		if _, err := w.AgentCache().Add(r, l.Binaries[r.Name]); err != nil {
 			return config.NewDiagnostics(l.Config, config.ProviderDiagnostic(r, err))
 		}
 	}
@@ -180,7 +180,7 @@ func pruneBinaries(ctx context.Context, w *workspace.Workspace, c *commit) {
 	if err != nil || c.store.Shared() {
 		return
 	}
-	_ = w.Loader().Cache.Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
+	_ = w.AgentCache().Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
 		used, err := c.store.BinariesFor(ctx, c.previous)
 		return slices.AppendSeq(used, maps.Values(c.plan.Loaded.Sources.Providers)), err
 	})

@@ -4,6 +4,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -44,9 +45,10 @@ func newServer(w *workspace.Workspace) *server {
 	return &server{workspace: w, source: newSource(w.Override)}
 }
 
-// ports leaves the data folder's port alone if the command has named a workspace, which may not be the folder's.
+// ports leaves the data folder's port alone if the command has named a shared store or a workspace on one, which may
+// not be the folder's.
 func (s *server) ports() api.Ports {
-	if o := s.workspace.Override; o.Shared() || o.Workspace != "" {
+	if w := s.workspace; w.Backend.Shared() && (w.Override.Shared() || w.Override.Workspace != "") {
 		return ""
 	}
 	return api.Ports(s.workspace.Folder)
@@ -194,6 +196,8 @@ func (s *server) start(listening *api.Server) {
 	s.api = listening
 	go listening.Serve(api.Options{
 		Source: s.source, Tokens: &s.tokens, Halt: s.halt, Log: log.New(s.workspace.Log, "", 0),
+		// The process that an agent hands a page to has the workspace's own folder as its data folder.
+		Workspace: cmp.Or(s.workspace.Backend.Workspace, s.workspace.Folder.Workspace()),
 		KeepAlive: func() (func(), bool) { return func() {}, true },
 		Ready:     func() error { return api.ErrNoAgent },
 	})

@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/agent"
@@ -44,8 +45,8 @@ type Result struct {
 	KilledPID int
 	// HasProxies is set if dependencies are applied. Their proxies keep forwarding calls after a halt.
 	HasProxies bool
-	// neverApplied is set if nothing was ever applied to the halted store.
-	neverApplied bool
+	// neverApplied is set if nothing was ever applied to the halted store, and neverUsed if no test was running either.
+	neverApplied, neverUsed bool
 }
 
 // describe fills in what the workspace record with the latch says.
@@ -53,32 +54,53 @@ func (r *Result) describe(latched *state.Workspace) {
 	r.Halt, r.HasProxies, r.neverApplied = latched.LastHalt, len(latched.Dependencies) > 0, !latched.EverApplied()
 }
 
-// Run sets the latch and stops all traffic, within seconds. It fails if that is not confirmed, or if the workspace
-// was never used.
+// Run sets the latch and stops all traffic of one workspace, within seconds. It fails if that is not confirmed, or if
+// the workspace was never used.
 func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	return RunFor(ctx, w, Request{By: currentUser(), Reason: reason})
 }
 
 // RunFor is Run for someone other than the current user.
 func RunFor(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
+	halted, err := haltWorkspace(ctx, w, request)
+	if err == nil && halted.neverUsed {
+		return nil, neverUsedError(w)
+	}
+	return halted, err
+}
+
+func neverUsedError(w *workspace.Workspace) error {
+	return fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
+		"earlier plans until the next apply or destroy", NeverAppliedError(w))
+}
+
+// haltWorkspace is RunFor, but does not fail for a workspace that was never used.
+func haltWorkspace(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
+	resolveErr := w.ResolveBackendForHalt()
+	if unknown, ok := errors.AsType[*workspace.UnknownError](resolveErr); ok {
+		return nil, fmt.Errorf("nothing was halted: %s\nWithout -workspace, simload halt stops every workspace: %s",
+			unknown.Problem(), strings.Join(unknown.Known, ", "))
+	}
 	// The "senders" are `simload test` and `simload try`, which send from their own processes. They are notified at once,
 	// and again after the latch is set, in case one has just started.
 	noTestOrTry := w.Folder.AwaitSenders(0)
 	w.Folder.HaltSenders()
+	if resolveErr != nil {
+		return nil, fmt.Errorf("nothing was halted: %w", resolveErr)
+	}
 	halted, err := haltStore(ctx, w, request)
 	w.Folder.HaltSenders()
 	if !w.Folder.AwaitSenders(state.EmbeddedTimeout) {
 		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
 		return halted, errors.Join(err, errors.New(unconfirmed))
 	}
-	switch {
-	case err != nil || !halted.neverApplied:
+	if err != nil || !halted.neverApplied {
 		return halted, err
-	case noTestOrTry:
-		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
-			"earlier plans until the next apply or destroy", NeverAppliedError(w))
 	}
-	recordHaltedTest(ctx, w)
+	halted.neverUsed = noTestOrTry
+	if !noTestOrTry {
+		recordHaltedTest(ctx, w)
+	}
 	return halted, nil
 }
 
@@ -100,9 +122,6 @@ func recordHaltedTest(ctx context.Context, w *workspace.Workspace) {
 }
 
 func haltStore(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
-	if err := w.ResolveBackendForHalt(); err != nil {
-		return nil, fmt.Errorf("nothing was halted: %w", err)
-	}
 	if w.Backend.Shared() {
 		return haltShared(ctx, w, request)
 	}
@@ -115,13 +134,20 @@ func NeverAppliedError(w *workspace.Workspace) error {
 		return fmt.Errorf("nothing has been applied to %s; check -backend and -workspace. If the store has lost "+
 			"its data, its agents stop by themselves within %s", w.Backend, heartbeatText(w))
 	}
+	if others := w.OthersWithAgents(); len(others) > 0 {
+		return fmt.Errorf("nothing has been applied to workspace %s; give -workspace one that has an agent running: %s",
+			w.Name(), strings.Join(others, ", "))
+	}
+	if w.Folder != w.Root {
+		return fmt.Errorf("%w; check -workspace, SIMLOAD_WORKSPACE and `simload workspace list`", w.NoStoreError())
+	}
 	return fmt.Errorf("nothing has been applied to the data folder %s; go to the folder where the load was applied, "+
 		"or name it with -chdir, SIMLOAD_DATA_DIR or -backend", w.Folder)
 }
 
 // haltEmbedded halts the embedded store. If its agent does not respond, it kills the agent and sets the latch itself.
 func haltEmbedded(ctx context.Context, w *workspace.Workspace, request Request) (*Result, error) {
-	if !config.Exists() && !w.Folder.Exists() {
+	if !config.Exists() && !w.HasEmbedded() {
 		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", NeverAppliedError(w))
 	}
 	if err := w.Folder.Create(); err != nil {

@@ -138,7 +138,7 @@ func findRun(w *workspace.Workspace, stored *state.Records, name string) (*state
 // Runs returns the stored runs of a simulation and its for_each instances, or for "" all runs, newest first.
 func Runs(ctx context.Context, w *workspace.Workspace, simulation string) (runs []*state.Run, err error) {
 	stored, err := w.Records(ctx)
-	if err != nil && !errors.Is(err, workspace.ErrNoStore) {
+	if err != nil && !w.IsUnused(err) {
 		return nil, err
 	}
 	for _, r := range stored.Runs {

@@ -85,7 +85,7 @@ func (o Output) checkName(w *workspace.Workspace) error {
 	case isConfigurationName(o.Path) || isConfigurationName(target):
 		return o.refusal("simload reads a file of that name as part of the configuration", otherName)
 	case inDataFolder(w, target):
-		return o.refusal("it is in the data folder, "+string(w.Folder), otherName)
+		return o.refusal("it is in the data folder, "+string(w.Root), otherName)
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func isConfigurationName(name string) bool {
 
 // inDataFolder reports whether a resolved path is the data folder or lies in it, even if the folder does not exist yet.
 func inDataFolder(w *workspace.Workspace, target string) bool {
-	folder, err := fileio.Resolve(string(w.Folder))
+	folder, err := fileio.Resolve(string(w.Root))
 	if err != nil {
 		return false // the data folder's parent is missing, while the target's parent exists
 	}

@@ -240,6 +240,9 @@ func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, sto
 		return err
 	}
 	p.Prometheus = PrometheusAddress{stored.Workspace.Prometheus, p.Loaded.Config.PrometheusAddress()}
+	if err := w.CheckPorts(ctx, p.Loaded.Program.Dependencies, p.Prometheus.Planned); err != nil {
+		return err
+	}
 	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.Backend.Shared() {
 		agents = slices.Collect(maps.Values(stored.Agents))

@@ -131,6 +131,10 @@ func Open(ctx context.Context, w *workspace.Workspace, name string) (*Plan, erro
 	if err != nil {
 		return nil, err
 	}
+	if o, planned := w.Override, workspace.NameOf(file.Backend); o.Workspace != "" && o.Workspace != planned {
+		return nil, fmt.Errorf("%s was planned for workspace %s, but %s names %s; apply it with -workspace %[2]s, "+
+			"or plan again", name, planned, o.NamedBy, o.Workspace)
+	}
 	if err := w.UseBackend(file.Backend); err != nil {
 		return nil, err
 	}

@@ -61,7 +61,7 @@ func Status(ctx context.Context, w *workspace.Workspace, names ...string) (api.P
 		pools, err = api.DescribePools(ctx, s, stored, names...)
 		return err
 	})
-	if errors.Is(err, workspace.ErrNoStore) && len(names) == 0 {
+	if w.IsUnused(err) && len(names) == 0 {
 		return pools, nil
 	}
 	return pools, explainNoStore(err)

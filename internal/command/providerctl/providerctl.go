@@ -40,7 +40,7 @@ func Init(ctx context.Context, w *workspace.Workspace, upgrade bool,
 		return lock, false, nil
 	}
 	old, err := install.ReadLock()
-	if err := errors.Join(err, w.Folder.Create()); err != nil {
+	if err := errors.Join(err, w.Root.Create()); err != nil {
 		return lock, false, err
 	}
 	var problems hcl.Diagnostics

@@ -29,6 +29,7 @@ const (
 // Progress shows the runs, pools or test cases that a command is waiting for. It implements apply.Watcher.
 type Progress struct {
 	*terminal.Display
+	out *Printer
 	// warned holds the IDs of the runs whose first error has been shown.
 	warned       map[string]bool
 	casesShownAt time.Time
@@ -36,7 +37,18 @@ type Progress struct {
 
 // NewProgress returns a Progress on standard error.
 func (out *Printer) NewProgress() *Progress {
-	return &Progress{Display: out.NewDisplay(), warned: map[string]bool{}}
+	return &Progress{Display: out.NewDisplay(), out: out, warned: map[string]bool{}}
+}
+
+// Notice shows a sentence above the progress.
+func (p *Progress) Notice(sentence string) { p.Display.Notice(p.out.named(sentence)) }
+
+// Dashboard shows the dashboard's link. Without a terminal it masks the token, since the output may be a CI log.
+func (p *Progress) Dashboard(link string) {
+	if !terminal.IsTerminal(os.Stderr) {
+		link = terminal.MaskToken(link) + "  `simload status` prints the whole link."
+	}
+	p.Notice("Dashboard: " + link)
 }
 
 // Progress shows some runs, the pools that they use, and some further pools.

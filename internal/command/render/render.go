@@ -33,6 +33,8 @@ type Printer struct {
 	terminal.Console
 	// JSON is the -json flag.
 	JSON bool
+	// Workspace is the command's, or nil. Results and messages name it, unless it is the default.
+	Workspace *workspace.Workspace
 }
 
 func (out *Printer) palette() termfmt.Palette { return out.Palette(os.Stdout) }
@@ -189,14 +191,14 @@ func (out *Printer) Schemas(schemas map[string]reference.Provider, asMarkdown bo
 
 // Repair prints what a repair of the store found.
 func (out *Printer) Repair(r workspace.RepairResult) error {
-	var lines []string
+	lines := out.heading(out.Workspace.Backend)
 	section := func(title string, items []string) {
 		if len(items) == 0 {
 			return
 		}
 		lines = append(lines, out.palette().Bold(title))
 		for _, item := range items {
-			lines = append(lines, "  "+termfmt.Safe(item))
+			lines = append(lines, "  "+termfmt.Safe(out.named(item)))
 		}
 		lines = append(lines, "")
 	}
@@ -213,7 +215,7 @@ func (out *Printer) Repair(r workspace.RepairResult) error {
 	}
 	if r.FilesNotChecked {
 		lines = append(lines, "An agent is using the store, so its files and ledgers were not checked. "+
-			"Repair again after `simload destroy`.")
+			out.named("Repair again after `simload destroy`."))
 	}
 	return printLines(lines)
 }

@@ -10,6 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/simload/simload/internal/command/workspace"
+
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/command/apply"
@@ -26,7 +28,7 @@ import (
 // Plan prints a plan. savedAs is the file that it was saved to, or "".
 func (out *Printer) Plan(p *plan.Plan, savedAs string) error {
 	if out.JSON {
-		text, err := p.JSON()
+		text, err := p.JSON(workspace.NameOf(p.Backend))
 		if err != nil {
 			return err
 		}
@@ -34,7 +36,11 @@ func (out *Printer) Plan(p *plan.Plan, savedAs string) error {
 	}
 	out.PlanText(p)
 	if savedAs != "" {
-		fmt.Printf("\nSaved the plan. To carry it out: simload apply %q\n", savedAs)
+		command := "simload apply"
+		if name := out.workspaceName(); name != "" {
+			command += " -workspace " + name
+		}
+		fmt.Printf("\nSaved the plan. To carry it out: %s %q\n", command, savedAs)
 	}
 	return nil
 }
@@ -44,9 +50,7 @@ func (out *Printer) PlanText(p *plan.Plan) {
 	if out.JSON {
 		return
 	}
-	if p.Backend.Shared() {
-		fmt.Printf("In %s:\n\n", termfmt.Safe(p.Backend.String()))
-	}
+	out.printHeading(p.Backend)
 	if p.OldHeartbeatTimeout > 0 {
 		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.OldHeartbeatTimeout),
 			value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, state.SharedTimeout)))
@@ -68,12 +72,13 @@ func (out *Printer) PlanText(p *plan.Plan) {
 func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 	if out.JSON {
 		return printJSON(outcomeJSON{
-			formatVersion, append([]planner.Change{}, planned.Changes...), append([]report.Report{}, o.Reports...),
+			formatVersion, workspace.NameOf(planned.Backend),
+			append([]planner.Change{}, planned.Changes...), append([]report.Report{}, o.Reports...),
 			newSimulationsJSON(o.Running, o.Schedules), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),
 		})
 	}
 	for _, r := range o.Reports {
-		fmt.Print("\n", r.Text(out.Color(os.Stdout)))
+		fmt.Print("\n", out.named(r.Text(out.Color(os.Stdout))))
 		out.SummarySamples(o.Samples[r.Run])
 	}
 	p := out.palette()
@@ -100,14 +105,15 @@ func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 	}
 	fmt.Println()
 	for _, r := range o.Running {
-		fmt.Printf("%s is running, as run %s.\n", p.Good("simulation."+termfmt.Safe(r.Simulation)), r.ID)
+		fmt.Printf("%s is running%s, as run %s.\n", p.Good("simulation."+termfmt.Safe(r.Simulation)), out.inWorkspace(), r.ID)
 	}
-	fmt.Println("See it with `simload status`; end it with `simload destroy`.")
+	fmt.Println(out.named("See it with `simload status`; end it with `simload destroy`."))
 	return nil
 }
 
 type outcomeJSON struct {
 	FormatVersion int                          `json:"format_version"`
+	Workspace     string                       `json:"workspace"`
 	Changes       []planner.Change             `json:"changes"`
 	Reports       []report.Report              `json:"reports"`
 	Simulations   map[string]simulationJSON    `json:"simulations"`
@@ -115,27 +121,36 @@ type outcomeJSON struct {
 	Dependencies  map[string]status.Dependency `json:"dependencies,omitempty"`
 }
 
-// Halt prints what a halt stopped in the store b. confirmed says whether all traffic is known to have stopped.
-func (out *Printer) Halt(halted *halt.Result, b state.Backend, confirmed bool) {
+// Halt prints what a halt stopped in one workspace. confirmed says whether all its traffic is known to have stopped.
+func (out *Printer) Halt(w *workspace.Workspace, halted *halt.Result, confirmed bool) {
+	name, in, where := w.NameForMessages(), "", "this workspace"
+	if !w.Backend.Shared() && w.HasNamedEmbedded() {
+		name = w.Name()
+	}
+	if name != "" {
+		in, where = " in workspace "+name, "workspace "+name
+	}
+	if w.Backend.Shared() {
+		where = termfmt.Safe(w.Backend.String())
+	}
+	say := func(format string, args ...any) {
+		fmt.Println(workspace.NameInCommands(fmt.Sprintf(format, args...), name))
+	}
 	if halted.KilledPID != 0 {
-		fmt.Printf("The agent (process %d) did not answer, and was killed.\n", halted.KilledPID)
+		say("The agent (process %d)%s did not answer, and was killed.", halted.KilledPID, in)
 	}
 	for _, r := range halted.Runs {
-		fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", termfmt.Safe(r.Simulation), r.ID)
+		say("simulation.%s was stopped; `simload report %s` has its figures.", termfmt.Safe(r.Simulation), r.ID)
 	}
 	if !confirmed {
 		return
 	}
 	if len(halted.Runs) == 0 && halted.KilledPID == 0 {
-		fmt.Println("It found no simulation running.")
+		say("It found no simulation running%s.", in)
 	}
-	where := "this workspace"
-	if b.Shared() {
-		where = termfmt.Safe(b.String())
-	}
-	fmt.Println(out.palette().Bold("Halted."), "Nothing is sent from", where, "until the next apply.")
+	say("%s Nothing is sent from %s until the next apply.", out.palette().Bold("Halted."), where)
 	if halted.HasProxies {
-		fmt.Println("No fault is in force. The dependencies' proxies pass every call on, until `simload destroy`.")
+		say("No fault is in force. The dependencies' proxies pass every call on, until `simload destroy`.")
 	}
 }
 
@@ -144,17 +159,20 @@ func (out *Printer) Report(r interface{ Text(color bool) string }) error {
 	if out.JSON {
 		return printJSON(r)
 	}
-	_, err := fmt.Print(r.Text(out.Color(os.Stdout)))
+	_, err := fmt.Print(out.named(r.Text(out.Color(os.Stdout))))
 	return err
 }
 
 // Runs prints a list of runs.
 func (out *Printer) Runs(runs []*state.Run) error {
 	if out.JSON {
-		return printJSON(newRunsJSON(runs))
+		return printJSON(newRunsJSON(out.Workspace.Name(), runs))
 	}
 	if len(runs) == 0 {
-		return printLines([]string{"Nothing has run."})
+		return printLines([]string{"Nothing has run" + out.inWorkspace() + "."})
+	}
+	if out.workspaceName() != "" {
+		out.printHeading(out.Workspace.Backend)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSIMULATION\tSTARTED\tLENGTH\tRESULT\tCOUNT\tERRORS")
@@ -171,6 +189,7 @@ func (out *Printer) Runs(runs []*state.Run) error {
 
 type runsJSON struct {
 	FormatVersion int             `json:"format_version"`
+	Workspace     string          `json:"workspace"`
 	Runs          []listedRunJSON `json:"runs"`
 }
 
@@ -185,8 +204,8 @@ type listedRunJSON struct {
 	Failed     int64        `json:"failed"`
 }
 
-func newRunsJSON(runs []*state.Run) runsJSON {
-	out := runsJSON{FormatVersion: formatVersion, Runs: []listedRunJSON{}}
+func newRunsJSON(workspaceName string, runs []*state.Run) runsJSON {
+	out := runsJSON{FormatVersion: formatVersion, Workspace: workspaceName, Runs: []listedRunJSON{}}
 	for _, r := range runs {
 		listed := listedRunJSON{
 			Run: r.ID, Simulation: r.Simulation, DurationS: report.Seconds(r.Elapsed),
@@ -205,6 +224,7 @@ func (out *Printer) SearchPlan(p *search.Plan) {
 	if out.JSON {
 		return
 	}
+	out.printHeading(p.Peak.Backend)
 	fmt.Printf("The search runs population.%s from %s to %s, holding each level for %s and resting for %s.\n",
 		termfmt.Safe(p.Population), levelNumber(p.Min), levelText(p, p.Max),
 		value.FormatDuration(p.Hold), value.FormatDuration(p.Rest))
@@ -220,11 +240,11 @@ func (p *Progress) SearchStep(planned *search.Plan, step search.Step) {
 // Search prints the result of a search.
 func (out *Printer) Search(planned *search.Plan, r *search.Result) error {
 	if out.JSON {
-		return printJSON(newSearchJSON(r))
+		return printJSON(newSearchJSON(out.Workspace.Name(), r))
 	}
 	printSteps(out.palette(), r.Steps)
 	printContradictions(out.palette(), r.Contradictions())
-	printCapacity(out.palette(), planned, r)
+	out.printCapacity(planned, r)
 	return nil
 }
 
@@ -280,8 +300,8 @@ func printContradictions(p termfmt.Palette, contradictions []search.Contradictio
 	fmt.Println("The target does not behave the same from trial to trial. Try a longer -hold or -rest.")
 }
 
-func printCapacity(p termfmt.Palette, planned *search.Plan, r *search.Result) {
-	found := levelText(planned, r.Capacity)
+func (out *Printer) printCapacity(planned *search.Plan, r *search.Result) {
+	p, found := out.palette(), levelText(planned, r.Capacity)+out.inWorkspace()
 	fmt.Println()
 	switch {
 	case r.Result == state.ResultFailed:
@@ -294,14 +314,15 @@ func printCapacity(p termfmt.Palette, planned *search.Plan, r *search.Result) {
 		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), found, levelNumber(r.LimitingStep.Level),
 			termfmt.Safe(r.LimitingStep.Bottleneck))
 	default:
-		fmt.Printf("%s %s. At %s, %s; see `simload report %s`.\n",
+		fmt.Printf("%s %s. At %s, %s; see %s.\n",
 			p.Good("Capacity:"), found, levelNumber(r.LimitingStep.Level), termfmt.Safe(r.LimitingStep.Reason),
-			r.LimitingStep.Run)
+			out.named("`simload report "+r.LimitingStep.Run+"`"))
 	}
 }
 
 type searchJSON struct {
 	FormatVersion int          `json:"format_version"`
+	Workspace     string       `json:"workspace"`
 	Result        state.Result `json:"result"`
 	Reason        string       `json:"reason"`
 	Capacity      *float64     `json:"capacity"`
@@ -329,8 +350,10 @@ type stepJSON struct {
 	Latency    metrics.Distribution `json:"latency_ms"`
 }
 
-func newSearchJSON(r *search.Result) searchJSON {
-	j := searchJSON{FormatVersion: formatVersion, Result: r.Result, Reason: r.Reason, Trials: []stepJSON{}}
+func newSearchJSON(workspaceName string, r *search.Result) searchJSON {
+	j := searchJSON{
+		FormatVersion: formatVersion, Workspace: workspaceName, Result: r.Result, Reason: r.Reason, Trials: []stepJSON{},
+	}
 	if r.Result == state.ResultPassed {
 		j.Capacity, j.LimitedBy = &r.Capacity, new("target")
 		if r.LimitingStep == nil {

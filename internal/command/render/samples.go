@@ -13,14 +13,16 @@ import (
 func (out *Printer) Samples(l samples.Listing, f samples.Filter) error {
 	if out.JSON {
 		return printJSON(struct {
-			FormatVersion int `json:"format_version"`
+			FormatVersion int    `json:"format_version"`
+			Workspace     string `json:"workspace"`
 			samples.Listing
-		}{formatVersion, l})
+		}{formatVersion, out.Workspace.Name(), l})
 	}
 	subject := fmt.Sprintf("simulation.%s, run %s", l.Simulation, l.Run)
 	if l.Pool != "" {
 		subject = "the checks of pool." + l.Pool
 	}
+	subject += out.inWorkspace()
 	if len(l.Samples) == 0 {
 		return printLines([]string{termfmt.Safe("There is no such sample of " + subject + ".")})
 	}
@@ -37,4 +39,6 @@ func (out *Printer) sampleStyle() samples.Style {
 }
 
 // SummarySamples prints a few samples under a run's summary.
-func (out *Printer) SummarySamples(l samples.Listing) { fmt.Print(l.ForSummary(out.sampleStyle())) }
+func (out *Printer) SummarySamples(l samples.Listing) {
+	fmt.Print(out.named(l.ForSummary(out.sampleStyle())))
+}

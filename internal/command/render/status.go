@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/command/workspace"
+
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/simload/simload/internal/base/cron"
@@ -24,7 +26,15 @@ func (out *Printer) Status(s status.Status) error {
 	if out.JSON {
 		return printJSON(newStatusJSON(s))
 	}
-	return printLines(statusLines(out.palette(), s))
+	return out.printNamed(statusLines(out.palette(), s))
+}
+
+// printNamed prints lines about the workspace, after its name unless it is the default.
+func (out *Printer) printNamed(lines []string) error {
+	if out.workspaceName() != "" {
+		lines = append(out.heading(out.Workspace.Backend), lines...)
+	}
+	return printLines([]string{out.named(strings.Join(lines, "\n"))})
 }
 
 func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
@@ -71,8 +81,13 @@ func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
 	case len(s.Agents) > 0:
 	case s.Backend.Shared():
 		lines = append(lines, "No agent is running in "+termfmt.Safe(s.Backend.String())+".")
+	case len(s.OthersWithAgents) > 0:
+		lines = append(lines, "Nothing is running in workspace "+workspace.NameOf(s.Backend)+".")
 	default:
 		lines = append(lines, "Nothing is running.")
+	}
+	for _, name := range s.OthersWithAgents {
+		lines = append(lines, p.Warn("Workspace "+name+" has an agent running;")+" see `simload status -workspace "+name+"`.")
 	}
 	return lines
 }
@@ -157,6 +172,7 @@ func targetLine(p termfmt.Palette, target state.TargetStatus) string {
 
 type statusJSON struct {
 	FormatVersion int                          `json:"format_version"`
+	Workspace     string                       `json:"workspace"`
 	Halted        bool                         `json:"halted"`
 	Halt          *state.Halt                  `json:"halt,omitempty"`
 	Simulations   map[string]simulationJSON    `json:"simulations"`
@@ -204,7 +220,8 @@ type agentJSON struct {
 
 func newStatusJSON(s status.Status) statusJSON {
 	out := statusJSON{
-		FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, DiskLow: s.DiskLow,
+		FormatVersion: formatVersion, Workspace: workspace.NameOf(s.Backend),
+		Halted: s.Halted, Halt: s.Halt, DiskLow: s.DiskLow,
 		Simulations: newSimulationsJSON(s.Runs, s.Schedules), Disarmed: s.Disarmed, LostSchedules: s.LostSchedules,
 		Pools: newPoolsJSON(s.Pools), Dependencies: newDependenciesJSON(s.Dependencies), Agents: []agentJSON{},
 	}
@@ -261,7 +278,7 @@ func (out *Printer) Pools(pools api.PoolsResponse) error {
 	if out.JSON {
 		return printJSON(pools)
 	}
-	return printLines(poolsText(out.palette(), pools))
+	return out.printNamed(poolsText(out.palette(), pools))
 }
 
 // Restored prints a pool after `simload pool restore`.
@@ -269,7 +286,7 @@ func (out *Printer) Restored(r api.RestoreResponse, name string) error {
 	if out.JSON {
 		return printJSON(r)
 	}
-	return printLines(poolText(out.palette(), r.Pools[name]))
+	return out.printNamed(poolText(out.palette(), r.Pools[name]))
 }
 
 // Leases prints leases that were acquired or renewed.

@@ -38,6 +38,8 @@ type Status struct {
 	// Agents are the live agents, sorted by ID.
 	Agents  []Agent
 	Backend state.Backend
+	// OthersWithAgents names the other embedded workspaces of the data folder whose agents are running.
+	OthersWithAgents []string
 }
 
 // Read returns the status of a workspace. It needs no configuration.
@@ -56,7 +58,7 @@ func Read(ctx context.Context, w *workspace.Workspace) (Status, error) {
 		}
 		return nil
 	})
-	result.Backend = w.Backend
+	result.Backend, result.OthersWithAgents = w.Backend, w.OthersWithAgents()
 	if w.IsUnused(err) {
 		err = nil
 	}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,8 @@ func (w *Workspace) EnsureAgent(ctx context.Context) (*store.Store, error) {
 		case <-time.After(pollInterval):
 		case err := <-exited:
 			if err != nil {
-				return nil, fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.Folder.LogPath()))
+				failure := fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.Folder.LogPath()))
+				return nil, cmp.Or(w.checkListeners(ctx, w.apiListener()), failure)
 			}
 			exited = nil // it found another agent running, which may be about to exit
 		}

@@ -2,20 +2,14 @@ package workspace
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/fileio"
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -23,19 +17,19 @@ import (
 type BackendOverride struct {
 	// Backend has zero values for the settings that were not given.
 	state.Backend
+	// NamedBy says where Backend.Workspace comes from.
+	NamedBy NameSource
 	// Embedded selects the store in the data folder.
 	Embedded bool
 }
 
 // apply returns b with the override's settings. If those name other servers, it drops b's credentials to protect them.
-func (o BackendOverride) apply(b state.Backend) (state.Backend, error) {
+func (o BackendOverride) apply(b state.Backend) state.Backend {
 	switch {
-	case o.Embedded:
-		return state.Backend{}, nil
-	case !o.Shared() && !b.Shared() && o.Workspace != "":
-		return b, fmt.Errorf("workspace %s was given without a backend; name the NATS servers with -backend URL", o.Workspace)
+	case o.Embedded && b.Shared():
+		return embeddedBackend(o.Workspace)
 	case !o.Shared() && !b.Shared():
-		return b, nil
+		return embeddedBackend(cmp.Or(o.Workspace, b.Workspace))
 	case !o.Shared():
 		o.URLs = b.URLs
 	case !o.SharesServer(b):
@@ -46,14 +40,29 @@ func (o BackendOverride) apply(b state.Backend) (state.Backend, error) {
 		CredentialsFile: cmp.Or(o.CredentialsFile, b.CredentialsFile), CAFile: cmp.Or(o.CAFile, b.CAFile),
 		CertFile: cmp.Or(o.CertFile, b.CertFile), KeyFile: cmp.Or(o.KeyFile, b.KeyFile),
 		ServerName: cmp.Or(o.ServerName, b.ServerName), HeartbeatTimeout: b.HeartbeatTimeout,
-	}, nil
+	}
 }
 
-// UseBackend selects the backend of a configuration or a saved plan, with the override applied.
-func (w *Workspace) UseBackend(b state.Backend) (err error) {
-	w.Backend, err = w.Override.apply(b)
-	w.resolved = err == nil
-	return err
+// embeddedBackend returns the backend of an embedded workspace. The default has no name, as in the first release.
+func embeddedBackend(name string) state.Backend {
+	if name == state.DefaultWorkspace {
+		name = ""
+	}
+	return state.Backend{Workspace: name}
+}
+
+// UseBackend selects the backend of a configuration or a saved plan, with the override applied. It fails for an
+// embedded workspace that does not exist.
+func (w *Workspace) UseBackend(b state.Backend) error {
+	b, folder := w.Override.apply(b), w.Root
+	if !b.Shared() {
+		if err := w.checkEmbeddedExists(NameOf(b)); err != nil {
+			return err
+		}
+		folder = w.Root.OfWorkspace(NameOf(b))
+	}
+	w.Backend, w.Folder, w.resolved = b, folder, true
+	return nil
 }
 
 // ResolveBackend selects the backend of the last apply, or else that of the files, with the override applied.
@@ -84,7 +93,7 @@ func (w *Workspace) ResolveBackendForHalt() error {
 		if declared.Shared() {
 			return w.UseBackend(declared)
 		}
-		if store.AgentPID(w.Folder) != 0 {
+		if len(w.EmbeddedWithAgents()) > 0 {
 			return w.UseBackend(state.Backend{})
 		}
 	}
@@ -93,7 +102,7 @@ func (w *Workspace) ResolveBackendForHalt() error {
 
 // declaredBackend returns the backend that the files declare. Errors elsewhere in them are ignored.
 func (w *Workspace) declaredBackend() (state.Backend, error) {
-	_, cfg, _ := config.Read(w.Override.Workspace, w.Inputs, true /* allowUnset */)
+	_, cfg, _ := config.Read(w.nameForFiles(), w.Inputs, true /* allowUnset */)
 	b, known := cfg.Backend()
 	if !known {
 		return state.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; " +
@@ -105,24 +114,23 @@ func (w *Workspace) declaredBackend() (state.Backend, error) {
 // BackendFlags returns the command-line flags that select a backend, without any password.
 func BackendFlags(b state.Backend) string {
 	if !b.Shared() {
-		return "-backend embedded"
+		return "-backend embedded -workspace " + NameOf(b)
 	}
 	return "-backend " + b.Addresses()[0] + " -workspace " + b.Workspace
 }
 
-// OtherBackends returns the BackendFlags of every other store that this folder refers to.
+// OtherBackends returns the flags of `simload halt` for every other store that this folder refers to.
 func (w *Workspace) OtherBackends() (flags []string) {
-	last, _, _ := w.readLastApply() // an unreadable record names no store
 	declared, _ := w.declaredBackend()
-	for _, b := range []state.Backend{last.Backend, declared} {
-		if b.Shared() && !b.SameAs(w.Backend) {
+	for _, known := range append(w.readSharedApplies(), lastApply{StoredBackend: StoredBackend{Backend: declared}}) {
+		if b := known.Backend; b.Shared() && !b.SameAs(w.Backend) && !slices.Contains(flags, BackendFlags(b)) {
 			flags = append(flags, BackendFlags(b))
 		}
 	}
-	if w.Backend.Shared() && store.AgentPID(w.Folder) != 0 {
-		flags = append(flags, BackendFlags(state.Backend{}))
+	if w.Backend.Shared() && len(w.EmbeddedWithAgents()) > 0 {
+		flags = append(flags, "-backend embedded")
 	}
-	return slices.Compact(flags)
+	return flags
 }
 
 // checkCredentialsNotRead fails if the sources, which get stored, include a backend's credentials or key file.
@@ -186,114 +194,4 @@ func (w *Workspace) explainConnect(err error) error {
 	}
 	return fmt.Errorf("%w\nGive the store's address with its password in SIMLOAD_BACKEND. "+
 		"The one that was stored is sealed, and %w", err, w.unsealErr)
-}
-
-const lastApplyFormat = 1
-
-// lastApply records, in the data folder, which shared store the latest apply went to. It includes
-// any password, sealed, so that a halt works with nothing but the data folder.
-type lastApply struct {
-	FormatVersion int `json:"format_version"`
-	StoredBackend
-	// Lineage is the workspace record's random ID, which identifies the store even under another address.
-	Lineage string `json:"lineage,omitempty"`
-	// Serial is the workspace record's count of changes at that apply. A store with a lower count was rolled back.
-	Serial int64 `json:"serial,omitempty"`
-}
-
-func (w *Workspace) lastApplyFile() string { return filepath.Join(string(w.Folder), "backend.json") }
-
-// readLastApply returns the lastApply file, if any, and whether anything was ever applied from this folder.
-func (w *Workspace) readLastApply() (last lastApply, applied bool, err error) {
-	data, err := os.ReadFile(w.lastApplyFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return last, w.Folder.Exists(), nil
-	} else if err == nil {
-		err = json.Unmarshal(data, &last)
-	}
-	last.Backend = w.UnsealBackend(last.StoredBackend)
-	if errors.Is(err, fs.ErrPermission) {
-		return lastApply{}, false, w.Folder.ExplainAccess(err)
-	}
-	if err := state.CheckFormat(w.lastApplyFile(), last.FormatVersion, lastApplyFormat); err != nil {
-		return last, false, err
-	}
-	if err != nil {
-		return lastApply{}, false, fmt.Errorf("%s, which names the store last applied to, cannot be read (%w); delete it, "+
-			"or give -backend and -workspace", w.lastApplyFile(), err)
-	}
-	return last, true, nil
-}
-
-// SaveLastApply records the backend of an apply, so that halt finds it even if the files change or break.
-func (w *Workspace) SaveLastApply(lineage string, serial int64) (err error) {
-	if !w.Backend.Shared() {
-		if err := os.Remove(w.lastApplyFile()); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
-	}
-	b := w.Backend
-	for _, name := range []*string{&b.CredentialsFile, &b.CAFile, &b.CertFile, &b.KeyFile} {
-		if *name == "" {
-			continue
-		}
-		if *name, err = filepath.Abs(*name); err != nil {
-			return err
-		}
-	}
-	data, err := json.Marshal(lastApply{lastApplyFormat, w.SealBackend(b), lineage, serial})
-	if err := errors.Join(err, w.Folder.Create()); err != nil {
-		return err
-	}
-	return fileio.Replace(w.lastApplyFile(), data, 0o600)
-}
-
-// SealLastApply rewrites a lastApply file in which simload's first release left a password in plain text.
-func (w *Workspace) SealLastApply() error {
-	last, _, err := w.readLastApply()
-	if err != nil || len(last.SealedURLs) > 0 || !hasCredentials(last.Backend) {
-		return nil //nolint:nilerr // a record that cannot be read is reported where it is needed
-	}
-	previous := &Workspace{Folder: w.Folder, Log: w.Log, Backend: last.Backend, Keys: w.Keys}
-	return previous.SaveLastApply(last.Lineage, last.Serial)
-}
-
-// CheckBackendChange rejects a change of store while the old one has load, which halt and destroy would then miss.
-func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) error {
-	last, applied, err := w.readLastApply()
-	if err != nil || !applied || last.Backend.SameAs(w.Backend) || lineage != "" && lineage == last.Lineage {
-		return err
-	}
-	previous := &Workspace{Folder: w.Folder, Backend: last.Backend, resolved: true, Keys: w.Keys}
-	stored, err := previous.Records(ctx)
-	storeChange := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
-	switch {
-	case err == nil && !stored.Idle():
-		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, "+
-			"or keep both by giving this one its own SIMLOAD_DATA_DIR", storeChange, BackendFlags(last.Backend))
-	case err == nil || errors.Is(err, ErrNoStore):
-		return nil
-	case last.Backend.Shared():
-		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s",
-			storeChange, err, w.lastApplyFile())
-	}
-	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", storeChange, err)
-}
-
-// CheckLedgersIntact rejects pools with reuse = false if the shared store has been wiped or rolled back since the last
-// apply from this folder. Their spent items would be leased again.
-func (w *Workspace) CheckLedgersIntact(pools []*program.Pool, lineage string, serial int64) error {
-	last, _, err := w.readLastApply()
-	intact := last.Lineage == "" || last.Lineage == lineage && last.Serial <= serial
-	if err != nil || intact || !last.Backend.SameAs(w.Backend) {
-		return err
-	}
-	for _, p := range pools {
-		if !p.Reuse {
-			return fmt.Errorf("%s has lost data since the last apply here, and with it which items of pool.%s "+
-				"are spent; take those out of the pool, then delete %s", w.Backend, p.Name, w.lastApplyFile())
-		}
-	}
-	return nil
 }

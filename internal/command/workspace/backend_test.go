@@ -17,14 +17,15 @@ func TestCredentialsStayWithTheirServers(t *testing.T) {
 		URLs: []string{"nats://me:pw@a:1", "nats://b:1"}, Workspace: "staging", CredentialsFile: "ci.creds",
 	}
 	for url, want := range map[string]string{"nats://a:1": "ci.creds", "nats://c:1": ""} {
-		got, err := BackendOverride{Backend: state.Backend{URLs: []string{url}}}.apply(declared)
+		got := BackendOverride{Backend: state.Backend{URLs: []string{url}}}.apply(declared)
 		expected := state.Backend{URLs: []string{url}, Workspace: "staging", CredentialsFile: want}
-		if err != nil || !reflect.DeepEqual(got, expected) {
-			t.Errorf("%s: got %#v, %v", url, got, err)
+		if !reflect.DeepEqual(got, expected) {
+			t.Errorf("%s: got %#v", url, got)
 		}
 	}
-	if _, err := (BackendOverride{Backend: state.Backend{Workspace: "staging"}}).apply(state.Backend{}); err == nil {
-		t.Error("a workspace without servers passed for the embedded store")
+	w := &Workspace{Root: datadir.Folder(t.TempDir()), Override: BackendOverride{Backend: state.Backend{Workspace: "x"}}}
+	if err := w.UseBackend(state.Backend{}); err == nil {
+		t.Error("a workspace that was never made passed for the embedded store")
 	}
 }
 
@@ -39,7 +40,7 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	keys := keyring.New("", "")
 	found := func(c BackendOverride) string {
-		w := &Workspace{Folder: folder, Override: c, Keys: keys}
+		w := &Workspace{Root: folder, Folder: folder, Override: c, Keys: keys}
 		if err := w.ResolveBackend(); err != nil {
 			t.Fatal(err)
 		}
@@ -47,7 +48,7 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	}
 	got := []string{found(BackendOverride{})}
 	last := state.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}
-	applied := &Workspace{Folder: folder, Keys: keys, Log: io.Discard, Backend: last}
+	applied := &Workspace{Root: folder, Folder: folder, Keys: keys, Log: io.Discard, Backend: last}
 	if err := applied.SaveLastApply("", 0); err != nil {
 		t.Fatal(err)
 	}

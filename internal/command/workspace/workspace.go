@@ -1,5 +1,5 @@
-// Package workspace gives the commands access to the store of the working folder. It decides whether that is
-// the embedded store or a shared one, connects to it, and starts the embedded agent when one is needed.
+// Package workspace gives the commands access to the store of the working folder. It decides which workspace is meant
+// and whether it is in an embedded store or a shared one, connects to it, and starts the embedded agent when needed.
 package workspace
 
 import (
@@ -31,7 +31,9 @@ const (
 
 // Workspace is the working folder's configuration and its store. Each command has one.
 type Workspace struct {
-	// Folder is the data folder, usually .simload.
+	// Root is the data folder, usually .simload.
+	Root datadir.Folder
+	// Folder is Root, until the backend is resolved to an embedded workspace that has a folder of its own.
 	Folder datadir.Folder
 	// Log receives what providers print.
 	Log  io.Writer
@@ -45,36 +47,40 @@ type Workspace struct {
 	resolved bool
 	// unsealErr is why the backend's stored credentials could not be unsealed, or nil.
 	unsealErr error
+	// keepsLastApply is set if commands that name no workspace must go on finding another one, which has load.
+	keepsLastApply bool
 }
 
 // New returns the workspace of the working folder.
 func New(override BackendOverride) (*Workspace, error) {
 	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
-	return &Workspace{Folder: datadir.Folder(dir), Log: os.Stderr, Override: override, Keys: keyring.OfProcess()}, err
+	root := datadir.Folder(dir)
+	return &Workspace{Root: root, Folder: root, Log: os.Stderr, Override: override, Keys: keyring.OfProcess()}, err
 }
 
 // ErrNoStore means that the workspace has no store, because nothing was ever applied or halted in it.
 var ErrNoStore = errors.New("nothing has been applied in this folder")
 
-// noWorkspaceError is ErrNoStore for a shared store.
+// noWorkspaceError is ErrNoStore with the name of the workspace.
 type noWorkspaceError struct{ state.Backend }
 
 func (e noWorkspaceError) Error() string { return "nothing has been applied to " + e.String() }
 
 func (noWorkspaceError) Is(target error) bool { return target == ErrNoStore }
 
-// NoStoreError returns ErrNoStore, with the backend's name if that is a shared store.
+// NoStoreError returns ErrNoStore, with the workspace's name unless that is the embedded default.
 func (w *Workspace) NoStoreError() error {
-	if w.Backend.Shared() {
+	if w.Backend.Workspace != "" {
 		return noWorkspaceError{w.Backend}
 	}
 	return ErrNoStore
 }
 
-// IsUnused reports whether err is ErrNoStore, and a command may treat the workspace as empty. It may not if the
-// user named the workspace, since a mistyped name must not look like a workspace in which nothing is running.
+// IsUnused reports whether err is ErrNoStore, and a command may treat the workspace as empty. On a shared store it may
+// not if the user named the workspace, since a mistyped name must not look like a workspace in which nothing is
+// running. On the embedded store, such a name has already failed with an UnknownError.
 func (w *Workspace) IsUnused(err error) bool {
-	return errors.Is(err, ErrNoStore) && w.Override.Workspace == ""
+	return errors.Is(err, ErrNoStore) && (w.Override.Workspace == "" || !w.Backend.Shared())
 }
 
 // Open opens an existing store, and starts no agent.
@@ -94,7 +100,7 @@ func (w *Workspace) OpenExisting(ctx context.Context,
 	case w.Backend.Shared():
 		return w.Connect(ctx)
 	case !w.Folder.Exists():
-		return nil, ErrNoStore
+		return nil, w.NoStoreError()
 	}
 	return openEmbedded(ctx)
 }
@@ -193,15 +199,20 @@ func StoreTime(ctx context.Context, s *store.Store) (time.Time, error) {
 	return now, err
 }
 
-// Loader returns a loader that finds providers in the data folder.
+// Loader returns a loader that reads the files for this workspace, and finds providers in the data folder.
 func (w *Workspace) Loader() config.Loader {
-	return config.Loader{Workspace: w.Override.Workspace, Cache: install.Cache(w.Folder.ProvidersDir()), Log: w.Log}
+	return config.Loader{Workspace: w.nameForFiles(), Cache: install.Cache(w.Root.ProvidersDir()), Log: w.Log}
 }
 
 // QuietLoader is Loader without the providers' output.
 func (w *Workspace) QuietLoader() config.Loader {
-	return config.Loader{Workspace: w.Override.Workspace, Cache: install.Cache(w.Folder.ProvidersDir()), Log: io.Discard}
+	loader := w.Loader()
+	loader.Log = io.Discard
+	return loader
 }
+
+// AgentCache returns the folder from which the workspace's embedded agent runs the binaries of providers.
+func (w *Workspace) AgentCache() install.Cache { return install.Cache(w.Folder.ProvidersDir()) }
 
 // Load loads the working folder's configuration. Every variable needs a value.
 func (w *Workspace) Load(ctx context.Context, inputs []hclspec.Input) (*config.Loaded, error) {
@@ -213,9 +224,12 @@ func (w *Workspace) Load(ctx context.Context, inputs []hclspec.Input) (*config.L
 func (w *Workspace) LoadForPlan(ctx context.Context, inputs []hclspec.Input) (*config.Loaded, error) {
 	l, err := w.Load(ctx, inputs)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(w.CheckNameWithoutStore(), err) // a mistyped name leaves variables without their values
 	}
 	declared, _ := l.Config.Backend() // Load would have failed if the backend were unknown
+	if err := w.checkSelection(state.Backend(declared)); err != nil {
+		return nil, err
+	}
 	if err := w.UseBackend(state.Backend(declared)); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ const (
 type Notice struct {
 	FormatVersion int    `json:"format_version"`
 	Event         Event  `json:"event"`
+	Workspace     string `json:"workspace,omitempty"`
 	Simulation    string `json:"simulation"`
 	// Run is empty for Announced and Disarmed, which are about a schedule.
 	Run string `json:"run,omitempty"`

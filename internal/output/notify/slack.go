@@ -29,7 +29,11 @@ func quote(text string) string {
 // SlackText returns the notice in Slack's mrkdwn.
 func (n Notice) SlackText() string {
 	var lines []string
-	switch name := quote(n.Simulation); n.Event {
+	name := quote(n.Simulation)
+	if n.Workspace != "" && n.Workspace != state.DefaultWorkspace {
+		name += " in workspace " + quote(n.Workspace)
+	}
+	switch n.Event {
 	case Announced:
 		lines = []string{fmt.Sprintf("Load test %s starts at %s.", name, n.At.Format("15:04 MST on Mon 2 Jan"))}
 	case Started:

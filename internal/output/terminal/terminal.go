@@ -221,15 +221,6 @@ func wrapNotice(sentence string, columns int) []string {
 	return termfmt.Wrap(sentence, columns)
 }
 
-// Dashboard prints the dashboard's link. It masks the token except on a terminal, since the output may be a CI log.
-func (d *Display) Dashboard(link string) {
-	if IsTerminal(os.Stderr) {
-		d.Notice("Dashboard: " + link)
-	} else {
-		d.Notice("Dashboard: " + MaskToken(link) + "  `simload status` prints the whole link.")
-	}
-}
-
 // MaskToken masks the token in a dashboard link.
 func MaskToken(link string) string {
 	const before = "?token="

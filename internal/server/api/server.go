@@ -30,6 +30,8 @@ const (
 
 // Options are what a server needs from its process.
 type Options struct {
+	// Workspace is the name of the workspace.
+	Workspace string
 	// Store is for the routes of pools. It is nil if the process is no agent, and serves only the dashboard.
 	Store  *store.Store
 	Source Source

@@ -104,7 +104,9 @@ func (s *Server) getStatus(*http.Request) (view.Workspace, error) {
 	if err != nil {
 		return view.Workspace{}, err
 	}
-	return view.NewWorkspace(records), nil
+	status := view.NewWorkspace(records)
+	status.Name = s.options.Workspace
+	return status, nil
 }
 
 func (s *Server) getRun(w http.ResponseWriter, r *http.Request) {

@@ -15,7 +15,8 @@ const maxListedRuns = 200
 
 // Workspace is everything that a page shows apart from one run.
 type Workspace struct {
-	Halted bool `json:"halted"`
+	Name   string `json:"name"`
+	Halted bool   `json:"halted"`
 	// Halt is set while a halt that a user requested is in force.
 	Halt *state.Halt `json:"halt"`
 	// Simulations holds the latest run of each, by name.

@@ -44,7 +44,8 @@ const (
 const (
 	ignoreAll         = "# This is simload's data folder.\n*\n"
 	ignoreSimloadOnly = "# These are simload's data.\n/" + StoreDir + "/\n/" + backupsDir + "/\n/" + providersDir + "/\n" +
-		"/token\n/backend.json\n/agent*.log*\n/" + AgentFile + "\n"
+		"/token\n/backend.json\n/agent*.log*\n/" + AgentFile + "\n" +
+		"/" + workspacesDir + "/\n/" + BackendsDir + "/\n/" + SelectionFile + "\n"
 )
 
 // Folder is the absolute path of a data folder. One process at a time locks it and runs the embedded server: the

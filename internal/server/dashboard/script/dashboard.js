@@ -164,11 +164,14 @@ function liveRun(view) {
   return [card("No run yet", "", emptyMessage("“simload apply” starts one, and it shows here."))];
 }
 
+/** Sets the page's title, and shows the workspace's name in the header, unless it is the default. */
 function drawTitle() {
   const report = selectedRun()?.report;
-  document.title = report
-    ? `${report.simulation} ${report.result === "running" ? report.phase : report.result} · simload`
-    : "simload";
+  const name = live.workspace?.name;
+  const workspace = name === "default" ? "" : name;
+  const run = report && `${report.simulation} ${report.result === "running" ? report.phase : report.result}`;
+  document.title = [run, workspace, "simload"].filter(Boolean).join(" · ");
+  render(byId("workspace-name"), workspace ? [` / ${workspace}`] : []);
 }
 
 function drawDashboard() {

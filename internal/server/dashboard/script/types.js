@@ -115,7 +115,7 @@
  *   & {coordinates: boolean, lag_ms: Figure}} Agent
  * @typedef {Record<"simulation" | "cron" | "timezone" | "next" | "last_skip", string> & {skipped: number}} Schedule
  * @typedef {{halted: boolean, halt: Halt | null, simulations: RunEntry[], schedules: Schedule[],
- *   pools: Pool[], agents: Agent[], runs: RunEntry[]}} Workspace
+ *   pools: Pool[], agents: Agent[], runs: RunEntry[], name: string}} Workspace
  */
 
 // The JSON of internal/output/samples.
