@@ -38,7 +38,8 @@ func (out *Printer) Try(r try.Result) {
 		state.ResultFailed:  p.Bad("FAILED"),
 		state.ResultStopped: p.Warn("STOPPED") + "  " + r.Reason,
 	}
-	fmt.Printf("\n%s  %s\n", verdict[r.Result], p.Faint(fmt.Sprintf("(-seed %d repeats these choices)", r.Seed)))
+	seed := p.Faint(fmt.Sprintf("(-seed %d repeats these choices)", r.Seed))
+	fmt.Printf("\n%s%s  %s\n", verdict[r.Result], out.inWorkspace(), seed)
 }
 
 func eventText(p termfmt.Palette, e trace.Event) string {
@@ -97,14 +98,15 @@ func actionText(p termfmt.Palette, e trace.Event, source string) string {
 
 // Tests prints the summary line of `simload test` to a file, and with -json also the results to standard output.
 func (out *Printer) Tests(to *os.File, results acceptance.Results) error {
-	fmt.Fprintf(to, "\n%s\n", out.Palette(to).Bold(results.Summary()))
+	fmt.Fprintf(to, "\n%s\n", out.Palette(to).Bold(results.Summary())+out.workspaceLine())
 	if !out.JSON {
 		return nil
 	}
 	return printJSON(struct {
 		FormatVersion int                `json:"format_version"`
+		Workspace     string             `json:"workspace"`
 		Tests         acceptance.Results `json:"tests"`
-	}{formatVersion, results})
+	}{formatVersion, out.Workspace.Name(), results})
 }
 
 // Rehearsal prints the result of a rehearsal. replay is the command line that repeats it.
@@ -113,6 +115,9 @@ func (out *Printer) Rehearsal(r *rehearse.Result, replay string) error {
 		return printJSON(newRehearsalJSON(r, replay))
 	}
 	p := out.palette()
+	if name := out.workspaceName(); name != "" {
+		out.printHeading(state.Backend{Workspace: name})
+	}
 	if r.Explored == nil || r.Failure != nil {
 		var reports []string
 		for _, run := range r.Runs() {

@@ -34,6 +34,14 @@ func (out *Printer) inWorkspace() string {
 	return ""
 }
 
+// workspaceLine returns a line that names the workspace, with a line break before it, or "".
+func (out *Printer) workspaceLine() string {
+	if name := out.workspaceName(); name != "" {
+		return "\nIn workspace " + name + "."
+	}
+	return ""
+}
+
 // Error prints an error to standard error.
 func (out *Printer) Error(err error) { out.Console.Error(errors.New(out.named(err.Error()))) }
 

@@ -30,6 +30,23 @@ func (c *canaryTest) runCommands() {
 	})
 	c.runInBothForms(exitOK, "compare", applied, "main")
 	c.run(exitOK, "repair")
+	c.useWorkspaces()
+}
+
+// useWorkspaces makes and deletes a workspace, unless the backend block names one, so that no other can be selected.
+func (c *canaryTest) useWorkspaces() {
+	c.runInBothForms(exitOK, "workspace", "list")
+	current := strings.TrimSpace(c.run(exitOK, "workspace", "show").stdout.String())
+	if current != "default" {
+		c.run(exitError, "workspace", "new", "other").complains("backend block")
+		c.run(exitOK, "workspace", "select", current)
+		c.run(exitError, "workspace", "delete", current).complains("current one")
+		return
+	}
+	c.run(exitOK, "workspace", "new", "other")
+	c.run(exitOK, c.withVariables("plan")...).prints("workspace other")
+	c.run(exitOK, "workspace", "select", "default")
+	c.run(exitOK, "workspace", "delete", "other")
 }
 
 func (c *canaryTest) runWithoutConfiguration() {
