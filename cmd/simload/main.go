@@ -147,7 +147,8 @@ func (a *app) setUp(c *cobra.Command, _ []string) (err error) {
 			return err
 		}
 	}
-	if a.workspace, err = workspace.New(override); err != nil || c.Flags().Lookup("workspace") == nil {
+	a.workspace, err = workspace.New(override)
+	if err != nil || c.Flags().Lookup("workspace") == nil {
 		return err
 	}
 	a.out.Workspace = a.workspace
