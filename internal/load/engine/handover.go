@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/loadmodel"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -22,7 +23,7 @@ func (e *Engine) applyAssignment(r *run) {
 		if releasing && p.paused {
 			e.dropOverdueArrivals(p)
 		}
-		if releasing && len(p.cursors) > 1 && !p.ended && !p.isOutOfSessions() {
+		if releasing && p.model.IsCatchingUp() && !p.ended && !p.isOutOfSessions() {
 			return
 		}
 	}
@@ -44,15 +45,11 @@ func (e *Engine) applyAssignment(r *run) {
 		if p.ended {
 			continue
 		}
+		p.model.ApplyAssignment(&assignment, max(e.now-r.start, 0))
 		for _, transfer := range assignment.Incoming {
-			p.acceptTransfer(transfer, max(e.now-r.start, 0))
-		}
-		if from := assignment.Quotas[p.script.Name].From; from > 0 {
-			p.cursors.Advance(from-p.earlierArrivals, &p.run.share)
-		}
-		p.cursors.Merge(&p.run.share)
-		if p.incomingClients.Start == traffic.Never && assignment.Reserved[p.script.Name] == 0 {
-			p.startIncoming(max(e.now-r.start, 0))
+			if p.script.Model == program.Closed {
+				p.nextID = max(p.nextID, transfer.From[p.script.Name])
+			}
 		}
 		e.noteLoadChange(p)
 		e.timers.Set(&p.timer, max(e.now, r.start))
@@ -64,16 +61,10 @@ func (e *Engine) releaseShards(r *run) {
 	remaining := r.maxClients
 	for _, name := range slices.Sorted(maps.Keys(r.lineages)) {
 		p := r.lineages[name].current
-		if len(p.cursors) > 0 {
-			from := p.cursors.Furthest()
-			p.cursors, p.handoverNumber = traffic.Cursors{{Share: r.share, From: from}}, from
-			if r.share.Len() == 0 {
-				p.cursors = nil
-			}
-		}
+		p.model.ReleaseArrivals()
 		keep := min(p.localShare(p.script.MaxClients), remaining)
 		if p.script.Model == program.Closed && !p.ended {
-			keep = min(keep, p.localDesired(e.now))
+			keep = min(keep, p.model.LocalClients(e.now-r.start))
 		}
 		e.evictClients(p.lineage, keep)
 		remaining -= p.lineage.size - p.transferredClients
@@ -107,59 +98,18 @@ func (e *Engine) evictClients(lin *lineage, keep int) {
 	}
 }
 
-// acceptTransfer takes over shards from another agent, at a time on the run's clock.
-func (p *population) acceptTransfer(transfer state.Transfer, clock time.Duration) {
-	share, id := traffic.Share(transfer.Shards), transfer.From[p.script.Name]
-	if p.script.Model == program.Open {
-		from := max(id-p.firstID, 0)
-		if transfer.Lost {
-			from = p.arrivals.CountBefore(transfer.At)
-		}
-		p.cursors = append(p.cursors, traffic.Cursor{Share: share, From: from})
-		return
-	}
-	level := p.maxLevelWithSkew(clock)
-	pending := p.incomingClients.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
-	p.nextID = max(p.nextID, id)
-	rate := transfer.SpawnShare * p.script.SpawnRate
-	p.incomingClients = traffic.Ramp{From: pending, Start: traffic.Never, PerSecond: rate}
-}
-
-// maxLevelWithSkew returns the most clients that the shards' previous agent may have wanted, if its clock is ahead.
-func (p *population) maxLevelWithSkew(clock time.Duration) int {
-	level, _ := p.desiredClients(clock)
-	recovering := p.recovering
-	ahead, _ := p.desiredClients(clock + 2*state.MaxSkew)
-	p.recovering = recovering
-	return max(level, ahead)
-}
-
-// startIncoming begins to start the clients of transferred shards. Even the first one waits for one interval, since
-// other destination agents start theirs at the same time.
-func (p *population) startIncoming(clock time.Duration) {
-	p.incomingClients.Start = clock
-	if p.incomingClients.PerSecond > 0 {
-		p.incomingClients.Start += time.Duration(float64(time.Second) / p.incomingClients.PerSecond)
-	}
-}
-
-func (p *population) localDesired(now time.Duration) int {
-	level, _ := p.desiredClients(max(now-p.run.start, 0))
-	return p.localShare(min(level, p.script.MaxClients))
-}
-
 func (lin *lineage) status(now time.Duration) state.PopulationStatus {
 	p, admitted := lin.current, lin.admittedSessions.Load()
 	s := state.PopulationStatus{NextID: lin.nextID, Stopping: lin.transferredClients, Admitted: admitted}
 	s.Idle, s.Claimed = p.isIdle(), p.renewClaim()
 	if p.script.Model == program.Open {
-		s.NextID = p.firstID + p.handoverNumber
+		s.NextID = p.model.HandoverID()
 		if total := p.script.TotalSessions; total > 0 {
-			due := p.earlierArrivals + p.arrivals.CountBefore(max(now-p.run.start, 0))
+			due := p.model.ArrivalsDue(max(now-p.run.start, 0))
 			s.Arrivals = state.ArrivalCount{Total: total, Left: max(p.sessionsLeft(), 0), Due: due}
 		}
 	} else if !p.ended {
-		s.Desired = p.localDesired(now)
+		s.Desired = p.model.LocalClients(now - p.run.start)
 	}
 	return s
 }
@@ -170,17 +120,13 @@ const idBlock = 1_000_000_000_000
 // continueIDs numbers a new population's clients after those of the one that it replaces, the same way on every agent.
 func (p *population) continueIDs(old *population, s *script, clock time.Duration) {
 	saved, joinedSince := p.run.joinSnapshots[s.Name]
+	wasOpen, earlierArrivals := old != nil && old.model.IsOpen(), int64(0)
 	switch {
-	case old != nil && old.arrivals != nil && !old.ended:
+	case wasOpen && !old.ended:
 		// An agent that learns of the change late has used more of the old numbers meanwhile.
-		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+maxArrivalLag))
-		p.earlierArrivals = old.earlierArrivals + old.arrivals.CountBefore(clock+1)
-	case p.run.multiAgent && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || old.arrivals != nil):
+		p.nextID, earlierArrivals = max(p.nextID, old.model.IDAt(clock+maxArrivalLag)), old.model.ArrivalsDue(clock+1)
+	case p.run.multiAgent && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || wasOpen):
 		p.nextID = (max(p.nextID, saved.FirstID)/idBlock + 1) * idBlock
 	}
-	// Round up to a multiple of the shards, so that ids stay with their shards.
-	p.firstID = (p.nextID + traffic.Shards - 1) / traffic.Shards * traffic.Shards
-	if s.Model == program.Open && p.run.share.Len() > 0 {
-		p.cursors = traffic.Cursors{{Share: p.run.share}}
-	}
+	p.model = loadmodel.New(s.Population, &p.run.share, p.nextID, earlierArrivals)
 }

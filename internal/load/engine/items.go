@@ -2,7 +2,6 @@ package engine
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -222,22 +221,15 @@ func (p *population) itemDemand(now time.Duration) (waiting, upcoming int) {
 		room = min(room, int(p.sessionsLeft()))
 	}
 	if p.script.Model == program.Open {
-		arrivalsIn := func(d time.Duration) int {
-			return max(p.localShare(int(math.Ceil(min(p.load.At(max(clock, 0))*d.Seconds(), pool.MaxRequestItems)))), 1)
-		}
 		if _, due := p.nextArrival(); p.arrivalBlocked {
-			waiting = arrivalsIn(now - due)
+			waiting = p.model.ArrivalsIn(now-due, clock)
 		}
-		upcoming = arrivalsIn(pool.CacheTime)
+		upcoming = p.model.ArrivalsIn(pool.CacheTime, clock)
 	} else {
-		level := p.ramp.Level
-		if p.script.Curve != "" {
-			level = p.load.Level
-		}
 		if clock >= 0 {
-			waiting = max(p.localShare(level(clock))-p.lineage.size, 0)
+			waiting = max(p.model.PlannedClients(clock)-p.lineage.size, 0)
 		}
-		upcoming = p.localShare(level(max(clock, 0)+pool.CacheTime)) - p.lineage.size - waiting
+		upcoming = p.model.PlannedClients(max(clock, 0)+pool.CacheTime) - p.lineage.size - waiting
 	}
 	waiting = max(min(waiting, room), 0)
 	upcoming = max(min(upcoming, room-waiting), 0)

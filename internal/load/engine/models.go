@@ -12,10 +12,9 @@ import (
 // it, an overloaded agent would stretch the run without bound.
 const maxArrivalLag = 10 * time.Second
 
-// handleArrival starts, delays or drops an open population's next arrival. A delayed arrival is just one that no cursor
-// has passed, so the queue is first in, first out, and takes no memory.
+// handleArrival starts, delays or drops an open population's next arrival.
 func (e *Engine) handleArrival(p *population, at time.Duration) {
-	number, due := p.nextArrival()
+	id, due := p.nextArrival()
 	p.arrivalBlocked = false
 	if due <= at {
 		limit := traffic.Later(due, p.script.MaxWait)
@@ -24,7 +23,7 @@ func (e *Engine) handleArrival(p *population, at time.Duration) {
 		switch {
 		case canStart:
 			p.admittedSessions.Add(1)
-			c := e.newClient(p, p.firstID+number, at)
+			c := e.newClient(p, id, at)
 			c.sessionDue = due
 			e.startClient(c)
 		case !tooLate && at < limit:
@@ -34,7 +33,7 @@ func (e *Engine) handleArrival(p *population, at time.Duration) {
 		default:
 			p.sessions.Dropped++
 		}
-		p.cursors.Advance(number+1, &p.run.share)
+		p.model.PassArrival(id)
 		_, due = p.nextArrival()
 	}
 	switch {
@@ -48,76 +47,34 @@ func (e *Engine) handleArrival(p *population, at time.Duration) {
 	}
 }
 
-// nextArrival returns the number and the time of this agent's next arrival, skipping those of other agents.
-func (p *population) nextArrival() (number int64, due time.Duration) {
-	number = p.cursors.Next()
-	if number < 0 || p.isOutOfSessions() {
+// nextArrival returns the client id and the time of this agent's next arrival, skipping those of other agents.
+func (p *population) nextArrival() (id int64, due time.Duration) {
+	if p.isOutOfSessions() {
 		return 0, traffic.Never
 	}
-	if at, _ := p.arrivals.Peek(); at != number {
-		p.arrivals.MoveTo(number)
-	}
-	_, due = p.arrivals.Peek()
-	return number, traffic.Later(p.run.start, due)
+	id, due = p.model.NextArrival()
+	return id, traffic.Later(p.run.start, due)
 }
 
 func (e *Engine) dropOverdueArrivals(p *population) {
 	if p.script.Model != program.Open || p.isOutOfSessions() || e.now <= p.run.start {
 		return
 	}
-	upTo := p.arrivals.CountBefore(min(e.now, traffic.Later(p.end, 1)) - p.run.start)
-	p.sessions.Dropped += p.cursors.CountBelow(upTo)
-	p.cursors.Advance(upTo, &p.run.share)
-}
-
-// rampTo starts a ramp to a fixed number of clients, at a time on the run's clock.
-func (p *population) rampTo(s *script, to int, clock time.Duration) {
-	old := p.script
-	ramp := traffic.Ramp{To: to, Start: clock, PerSecond: s.SpawnRate}
-	if old != nil {
-		ramp.From, _ = p.desiredClients(clock)
-	}
-	if p.run.overrides.Hold {
-		to = min(to, ramp.From)
-		ramp.To = to
-	}
-	if to < ramp.From {
-		ramp.PerSecond = s.DrainRate
-	}
-	unchanged := old != nil && old.Curve == "" && p.ramp.To == to && p.ramp.PerSecond == ramp.PerSecond
-	if !unchanged {
-		p.ramp, p.recovering = ramp, false
-	}
-}
-
-// desiredClients returns the number of clients over all agents at a time on the run's clock, and the next time at
-// which that may change.
-func (p *population) desiredClients(clock time.Duration) (level int, next time.Duration) {
-	if p.script.Curve == "" {
-		return p.ramp.Level(clock), p.ramp.NextLevelChange(clock)
-	}
-	level, next = p.load.Level(clock), p.load.NextLevelChange(clock)
-	if p.recovering {
-		if ceiling := p.ramp.Level(clock); ceiling < level {
-			return ceiling, min(next, p.ramp.NextLevelChange(clock))
-		}
-		p.recovering = false
-	}
-	return level, next
+	p.sessions.Dropped += p.model.PassArrivalsBefore(min(e.now, traffic.Later(p.end, 1)) - p.run.start)
 }
 
 // resize brings a closed population to the number of clients that it should have at a time.
 func (e *Engine) resize(p *population, at time.Duration) {
-	level, next := p.desiredClients(at - p.run.start)
+	level, next := p.model.DesiredClients(at - p.run.start)
 	wanted := p.localShare(level)
 	allowed := min(wanted, p.localShare(p.script.MaxClients))
 	for p.staying.Len() > allowed {
 		e.retire(p.staying.Last())
 	}
-	if pending := p.incomingClients.Level(at - p.run.start); pending > 0 {
+	if pending, change := p.model.IncomingClients(at - p.run.start); pending > 0 {
 		// Incoming clients are not denied: they start gradually, as in a ramp.
 		allowed, wanted = max(allowed-pending, 0), max(wanted-pending, 0)
-		next = min(next, p.incomingClients.NextLevelChange(at-p.run.start))
+		next = min(next, change)
 	}
 	for p.lineage.size < allowed && p.freeCapacity() > 0 && e.now < p.end && !p.isOutOfSessions() {
 		hasItem := e.ensureItem(p)

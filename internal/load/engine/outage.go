@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -96,10 +95,7 @@ func (e *Engine) applyOutages(p *population) {
 	}
 	e.dropOverdueArrivals(p)
 	at := max(e.now, p.run.start)
-	p.ramp = traffic.Ramp{To: p.ramp.To, Start: at - p.run.start, PerSecond: p.script.SpawnRate}
-	if p.script.Curve != "" {
-		p.ramp.To, p.recovering = math.MaxInt32, true
-	}
+	p.model.Recover(at - p.run.start)
 	e.timers.Set(&p.timer, at)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/loadmodel"
 	"github.com/simload/simload/internal/load/quota"
 	"github.com/simload/simload/internal/load/shortfall"
 	"github.com/simload/simload/internal/metrics"
@@ -44,8 +45,7 @@ type population struct {
 	*lineage
 	run    *run
 	script *script
-	// load is the script's curve, on the run's clock.
-	load *traffic.Curve
+	model  loadmodel.Model
 
 	// At most one of these is set, for a population without a load model.
 	sharedClient *sharedClient
@@ -65,23 +65,8 @@ type population struct {
 	// paused is set during a gap.
 	paused bool
 
-	// ramp leads a closed population to its fixed number of clients, on the run's clock. With a curve, it applies only
-	// while recovering is set, and limits how fast clients come back after a gap.
-	ramp       traffic.Ramp
-	recovering bool
-	// incomingClients counts down the clients that other agents have handed over and that have yet to start here.
-	incomingClients traffic.Ramp
-	shortfall       shortfall.Meter
-	vacancies       []vacancy
-
-	arrivals *traffic.Arrivals
-	cursors  traffic.Cursors
-	// firstID is the id of arrival 0. earlierArrivals counts the arrivals of the populations that this one replaced.
-	firstID, earlierArrivals int64
-	// wantedUntil is the time on the run's clock up to which the arrivals that load asks for have been counted.
-	wantedUntil time.Duration
-	// handoverNumber is the arrival number at which this agent last gave shards to other agents.
-	handoverNumber int64
+	shortfall shortfall.Meter
+	vacancies []vacancy
 	// reportedIdle is the last value of isIdle that a sample was requested for.
 	reportedIdle bool
 	// arrivalBlocked is set while an arrival waits because of max_clients or for a pool item.
@@ -102,10 +87,8 @@ func (lin *lineage) level(now time.Duration) state.Level {
 	case p.ended:
 	case p.script.Model == program.Open || p.isOutOfSessions():
 		level.Desired = lin.size
-	case p.script.Curve == "":
-		level.Desired = p.localShare(p.ramp.To)
 	default:
-		level.Desired = p.localShare(p.load.Level(max(now-p.run.start, 0)))
+		level.Desired = p.model.SettledClients(now - p.run.start)
 	}
 	return level
 }
@@ -150,7 +133,8 @@ func (p *population) isSettled(now time.Duration) bool {
 		return false
 	case p.script.Model == program.Open || p.isOutOfSessions():
 		return true
-	case p.incomingClients.Level(now-p.run.start) > 0:
+	}
+	if pending, _ := p.model.IncomingClients(now - p.run.start); pending > 0 {
 		return false
 	}
 	level := p.level(now)
@@ -161,18 +145,10 @@ func (p *population) isSettled(now time.Duration) bool {
 // setLoad makes s the population's script from the time at.
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	p.countWantedArrivals(e.now)
-	clock := at - p.run.start
 	load, end, bounded := p.run.overrides.Load(s.simulation, s.Population, e.options.Epoch.Add(p.run.start))
-	if s.Model == program.Open {
-		if p.arrivals == nil {
-			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
-		}
-		p.arrivals.SetSpacing(s.Poisson, p.seed)
-		p.arrivals.Change(clock, load, end)
-	} else if s.Curve == "" {
-		p.rampTo(s, load.Level(clock), clock)
-	}
-	p.script, p.load, p.end, p.hasOwnEnd = s, load, traffic.Later(p.run.start, end), bounded
+	hold := p.run.overrides.Hold
+	p.model.SetLoad(loadmodel.Load{Spec: s.Population, Curve: load, End: end, Seed: p.seed, Hold: hold}, at-p.run.start)
+	p.script, p.end, p.hasOwnEnd = s, traffic.Later(p.run.start, end), bounded
 	if s.Pool != nil {
 		p.cache = e.cacheOf(s.Pool.Name)
 	}

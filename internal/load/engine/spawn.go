@@ -30,7 +30,7 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	e.first.stepWork++
 	e.lastClientHandle++
 	p.nextID = max(p.nextID, id+1)
-	if p.arrivals != nil {
+	if p.model.IsOpen() {
 		id += p.run.idShift
 	}
 	c := &client{population: p, id: id, handle: e.lastClientHandle, sessionDue: due}

@@ -120,13 +120,8 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 	r.second, r.joinSnapshots = int64(max(e.now-start, 0)/time.Second), from.Populations
 	for _, p := range r.populations {
 		saved := from.Populations[p.script.Name]
-		p.firstID, p.nextID, p.earlierArrivals = saved.FirstID, saved.FirstID, saved.Earlier
-		if saved.Segment != nil && p.arrivals != nil {
-			p.arrivals.Restore(saved.Segment)
-		}
-		if saved.Ramp != nil {
-			p.ramp = traffic.Ramp(*saved.Ramp)
-		}
+		p.nextID = saved.FirstID
+		p.model.Restore(saved)
 		if saved.Ended {
 			e.drainPopulation(p)
 		} else if share.Len() == 0 {
@@ -165,13 +160,8 @@ func (r *run) snapshot() state.Snapshot {
 	from.Hold, from.Clients = r.overrides.Hold, r.overrides.Clients
 	maps.Copy(from.Populations, r.joinSnapshots)
 	for name, lin := range r.lineages {
-		p := lin.current
-		saved := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlierArrivals, Ended: p.ended}
-		if p.arrivals != nil {
-			saved.Segment = p.arrivals.Segment()
-		} else {
-			saved.Ramp = new(state.Ramp(p.ramp))
-		}
+		saved := lin.current.model.Snapshot()
+		saved.Ended = lin.current.ended
 		from.Populations[name] = saved
 	}
 	return from

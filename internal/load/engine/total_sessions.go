@@ -12,7 +12,7 @@ func (p *population) sessionsLeft() int64 {
 	if !p.countsArrivals() {
 		return p.sessionQuota() - p.admittedSessions.Load()
 	}
-	return p.cursors.CountBelow(p.script.TotalSessions + p.sessionQuota() - p.earlierArrivals)
+	return p.model.ArrivalsLeft(p.script.TotalSessions + p.sessionQuota())
 }
 
 // countsArrivals reports whether total_sessions limits the numbers of the arrivals, and not this agent's sessions.

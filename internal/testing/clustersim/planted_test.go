@@ -76,7 +76,8 @@ var plantedBugs = []plantedBug{
 	{"returned item", byScenario + "a_client_gets", []edit{{
 		"load/engine/items.go", "if waiting > cache.Idle() && e.anyMultiAgent() {", "if false {",
 	}}},
-	{"slow clock", byScenario + "a_joiner_with", []edit{{"load/engine/handover.go", "clock + 2*state.MaxSkew", "clock"}}},
+	{"slow clock", byScenario + "a_joiner_with",
+		[]edit{{"load/loadmodel/transfer.go", "clock + 2*state.MaxSkew", "clock"}}},
 	{"fast clock", byScenario + "the_arrivals",
 		[]edit{{"cluster/coordinator/transfer.go", "max(clock, p.Elapsed+1)", "clock + 0"}}},
 	{"missed update", byScenario + "no_id_is", []edit{{"load/engine/spawn.go", "id += p.run.idShift", "id += 0"}}},
