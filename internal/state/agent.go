@@ -141,6 +141,8 @@ type Progress struct {
 	Probes  []Probe   `json:"probes,omitempty"`
 	// Awaiting is set if some request of the load, other than a stream, is waiting for its response.
 	Awaiting bool `json:"awaiting,omitempty"`
+	// QueueWaits is set only by a run that uses a queue.
+	QueueWaits QueueWaits `json:"queue_waits,omitzero"`
 	// Gaps lists all of the agent's gaps in this run.
 	Gaps []Gap `json:"gaps,omitempty"`
 	// Export has what the agent's OTLP export has dropped of this run since the previous sample.

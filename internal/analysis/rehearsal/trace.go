@@ -11,7 +11,8 @@ var eventNames = map[trace.EventKind]string{
 	trace.Entered: "step", trace.Acted: "action", trace.Received: "message", trace.Skipped: "skipped",
 	trace.Waiting:  "wait",
 	trace.TimedOut: "timed_out", trace.Thinking: "think", trace.FailedToStart: "failed_start",
-	trace.Finished: "session",
+	trace.Finished:      "session",
+	trace.AwaitingValue: "queue_wait", trace.TookValue: "take", trace.PutValue: "put",
 }
 
 // TraceLine is one line of a rehearsal's JSON trace: something that a client did.
@@ -26,6 +27,7 @@ type TraceLine struct {
 	In         string        `json:"in,omitempty"`
 	TookMs     float64       `json:"took_ms,omitempty"`
 	Reply      string        `json:"reply,omitempty"`
+	Value      string        `json:"value,omitempty"`
 	Error      string        `json:"error,omitempty"`
 	Changes    []TraceChange `json:"changes,omitempty"`
 }
@@ -42,6 +44,7 @@ func NewTraceLine(e trace.Event) TraceLine {
 	l := TraceLine{
 		AtS: float64(e.At.Microseconds()) / 1e6, Population: e.Client.Population, Client: e.Client.ID,
 		Event: eventNames[e.Kind], Name: e.Name, In: e.Source, Reply: strings.TrimPrefix(e.Exchange, "< "), Error: e.Error,
+		Value: e.Value,
 	}
 	if e.Client.Simulation != e.Client.Population { // a pool's checks belong to no simulation
 		l.Simulation = e.Client.Simulation

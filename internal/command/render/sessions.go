@@ -63,6 +63,15 @@ func eventText(p termfmt.Palette, e trace.Event) string {
 		return p.Warn("  the wait timed out") + "\n"
 	case trace.Thinking:
 		return p.Faint("  would think for "+value.FormatDuration(e.Took.Round(time.Millisecond))) + "\n"
+	case trace.AwaitingValue:
+		return p.Faint("  waits for a value from "+name) + source + "\n"
+	case trace.TookValue:
+		return "  takes from queue." + name + ": " + termfmt.Safe(e.Value) + source + "\n"
+	case trace.PutValue:
+		if problem != "" {
+			problem = "  " + p.Bad(problem)
+		}
+		return "      put to queue." + name + ": " + termfmt.Safe(e.Value) + problem + "\n"
 	case trace.FailedToStart:
 		return p.Bad("The client could not start: "+problem) + source + "\n"
 	}

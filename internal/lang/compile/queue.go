@@ -68,7 +68,8 @@ func (b *binding) compilePuts(block, action *hclspec.Block, scope expr.Scope) (p
 	for _, entry := range entries {
 		name, _ := b.QueueName("put", entry)
 		q := b.queueNamed(name, entry.Range, action)
-		puts = append(puts, program.Put{Queue: q, Value: b.CheckedExpr("put."+entry.Name, entry.Value, scope, nil)})
+		x := b.CheckedExpr("put."+entry.Name, entry.Value, scope, program.CheckQueuedValue)
+		puts = append(puts, program.Put{Queue: q, Value: x})
 		b.noteQueueUse(queueUse{q, "put"}, entry.Range)
 	}
 	return puts

@@ -5,10 +5,17 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 )
 
-// AppendValues appends the value of each of Set, then of Outcomes, and of Measures. The last two are numbers or null.
+// AppendValues appends the value of each of Set, Put, Outcomes and Measures. The last two are numbers or null.
 func (e *Effects) AppendValues(values []value.Value, env *expr.Env) ([]value.Value, error) {
 	for _, set := range e.Set {
 		x, err := set.Value.Eval(env)
+		if err != nil {
+			return values, err
+		}
+		values = append(values, x)
+	}
+	for _, put := range e.Put {
+		x, err := put.eval(env)
 		if err != nil {
 			return values, err
 		}

@@ -2,6 +2,7 @@ package program
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/simload/simload/internal/base/value"
@@ -43,6 +44,27 @@ func (q *Queue) AppendSecrets(secrets []string, v value.Value) []string {
 type Put struct {
 	Queue *Queue
 	Value *expr.Expr
+}
+
+func (p Put) eval(env *expr.Env) (value.Value, error) {
+	x, err := p.Value.Eval(env)
+	if err != nil {
+		return x, err
+	}
+	if err := CheckQueuedValue(x); err != nil {
+		return x, &expr.Error{Range: p.Value.Range(), Message: "this cannot go in queue." + p.Queue.Name + ": " + err.Error()}
+	}
+	return x, nil
+}
+
+var errValueTooLarge = fmt.Errorf("it is over the limit of %d KiB for a queued value", MaxQueuedValueBytes>>10)
+
+// CheckQueuedValue returns an error if a value is too large for a queue.
+func CheckQueuedValue(x value.Value) error {
+	if x.TextBytes() > MaxQueuedValueBytes {
+		return errValueTooLarge
+	}
+	return nil
 }
 
 // QueueUse is a queue, and what a simulation or a population does with it.
@@ -87,4 +109,33 @@ func QueuesUsedBy(actions []*Action) (uses []QueueUse) {
 		}
 	}
 	return uses
+}
+
+// TakesFromAll reports whether the population takes from each of the queues.
+func (p *Population) TakesFromAll(queues []*Queue) bool {
+	return !slices.ContainsFunc(queues, func(q *Queue) bool {
+		return !slices.ContainsFunc(p.Queues, func(use QueueUse) bool { return use.Takes && use.Name == q.Name })
+	})
+}
+
+// QueuesPutTo returns the names of the queues that the population puts to.
+func (p *Population) QueuesPutTo() (names []string) {
+	for _, use := range p.Queues {
+		if use.Puts {
+			names = append(names, use.Name)
+		}
+	}
+	return names
+}
+
+// PutsInBackground reports whether one of the client's background blocks may put to a queue.
+func (c *Client) PutsInBackground() bool {
+	for _, b := range c.Backgrounds {
+		for _, entry := range b.Do.Steps[0].Do {
+			if slices.ContainsFunc(entry.Actions, func(a *Action) bool { return len(a.AllPuts()) > 0 }) {
+				return true
+			}
+		}
+	}
+	return false
 }

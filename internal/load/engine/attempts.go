@@ -10,7 +10,6 @@ import (
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/choice"
 	"github.com/simload/simload/internal/load/trace"
-	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
@@ -32,8 +31,8 @@ func (w *Worker) attempt(v *invocation) {
 	case v.waiter != nil: // a refresh takes the place of the attempt that waits
 		v.waiter.refresh(w)
 	case v.queued:
-	case s.auxiliary == "" && s.run.limiter.IsSet():
-		w.sendWithinLimit(v, &s.run.limiter)
+	case s.Auxiliary == "" && s.Run.limiter.IsSet():
+		w.sendWithinLimit(v, &s.Run.limiter)
 	default:
 		w.send(v)
 	}
@@ -48,9 +47,12 @@ func (w *Worker) send(v *invocation) {
 	}
 }
 
-// wake fires when a retry's back-off ends, when impatience sends a refresh, or when a wait for a pool item times out.
+// wake fires when a retry's back-off ends, when impatience sends a refresh, or when a wait for what it takes ends.
 func (v *invocation) wake(w *Worker, at time.Duration) {
+	handled := v.taker != nil && len(v.let) == 0 && w.wakeTaker(v)
 	switch {
+	case handled:
+		return
 	case v.awaitingItem && !v.waiter.denied.Load(): // the engine has yet to answer
 		w.timers.Set(&v.workerTimer, w.now+backlogInterval)
 		return
@@ -108,13 +110,16 @@ func (w *Worker) dispatch(v *invocation) {
 		w.failUnsent(v, err)
 		return
 	}
+	if v.taker != nil {
+		w.useValues(v)
+	}
 	slot, id := w.calls.Add()
-	*slot = pendingCall{id: id, invocation: v, due: v.due, queueTime: v.queueTime, sentAt: w.now, resends: v.attempts}
-	slot.abandonAt = traffic.Later(v.deadline, replyMargin)
+	*slot = pendingCall{id: id, invocation: v, resends: v.attempts, abandonAt: traffic.Later(v.deadline, replyMargin)}
+	slot.Due, slot.QueueTime, slot.SentAt = v.due, v.queueTime, w.now
 	if t.ticker != nil {
 		slot.stamp = t.client.writes.Next()
 	} else if t.client.phase == inSession {
-		slot.pace = t.script.Pace
+		slot.Pace = t.script.Pace
 	}
 	if t.client.inFlight == 0 {
 		t.client.replaced = t.client.replaced[:0]
@@ -160,17 +165,19 @@ func (w *Worker) receive(reply *call.Reply) {
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
-	c.failIfOverdue(reply)
-	f := c.finishStream(reply)
+	if c.Cutoff.At != 0 {
+		c.FailIfOverdue(v.action.setting(), reply)
+	}
+	f := c.FinishStream(v.action.OnMessage, reply)
 	before := w.copyState(v)
 	if reply.Status == call.StatusNotSent || reply.Status == call.StatusCancelled {
 		f = attempt.Failure{Kind: "interrupted", Local: true, Unanswered: true}
-	} else if f.Kind == "" && (!c.closed || !v.action.HeldOpen || reply.Result != "") {
+	} else if f.Kind == "" && (!c.Closed || !v.action.HeldOpen || reply.Result != "") {
 		f = w.evalReply(v, reply, c.stamp)
 	}
 	if reply.Status == call.StatusNotSent {
-		if !v.done && !c.closed {
-			w.notify(callUnsent{v.action.script.run, c.sentAt})
+		if !v.done && !c.Closed {
+			w.notify(callUnsent{v.action.script.Run, c.SentAt})
 		}
 	} else {
 		w.countAttempt(&c, reply, f)
@@ -245,19 +252,22 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 		s.OK++
 	default:
 		w.countFailure(v, f)
-		v.task.countFailingTime(c.sentAt, w.now)
-		if reply.Status == call.StatusFailed && c.messages == 0 {
+		v.task.countFailingTime(c.SentAt, w.now)
+		if reply.Status == call.StatusFailed && c.Messages == 0 {
 			s.Unanswered++
 		}
 	}
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
 		a.slowest.Note(reply.ServiceTime)
 	}
-	latency := time.Duration(0)
+	var latency, lag time.Duration
 	if !a.HeldOpen { // a held stream lasts as long as its client, which says nothing of the target
-		latency = c.recordTimes(s, w.now, reply)
+		latency, lag = c.RecordTimes(s, w.now, reply)
 	}
-	if f.Kind != "" || a.selector.Wants(w.now-a.script.run.start, latency, v.parentSpan.Sampled()) {
+	if lag >= stallLag && c.Pace == 0 { // a paced client misses sessions instead
+		v.client.sessions().Denied += v.task.chargeLostTime(w.now-lag, w.now)
+	}
+	if f.Kind != "" || a.selector.Wants(w.now-a.script.Run.start, latency, v.parentSpan.Sampled()) {
 		w.offerExemplar(c, reply, f, latency)
 	}
 	if v.parentSpan.Sampled() {
@@ -270,25 +280,6 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 	}
 }
 
-func (c *pendingCall) recordTimes(s *metrics.Series, now time.Duration, reply *call.Reply) (latency time.Duration) {
-	took := max(now-c.due, reply.ServiceTime)
-	latency = took + c.queueTime
-	if c.pace > 0 {
-		s.Latency.RecordPaced(latency, c.pace)
-	} else {
-		s.Latency.Record(latency)
-	}
-	s.Service.Record(reply.ServiceTime)
-	lag := max(took-reply.ServiceTime-reply.Queued, 0)
-	s.Lag.Record(lag)
-	s.Waits.Connection += reply.Queued.Seconds()
-	if lag >= stallLag && c.pace == 0 { // a paced client misses sessions instead
-		t := c.invocation.task
-		t.client.sessions().Denied += t.chargeLostTime(now-lag, now)
-	}
-	return latency
-}
-
 func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
 	s, message := v.action.series, ""
 	if !s.HasErrorMessage(f.Kind) {
@@ -296,14 +287,14 @@ func (w *Worker) countFailure(v *invocation, f attempt.Failure) {
 	}
 	w.noteEvalFailure(v.client, f)
 	s.Failed++
-	s.RecordError(f.Kind, message, w.now-v.action.script.run.start)
+	s.RecordError(f.Kind, message, w.now-v.action.script.Run.start)
 }
 
 // countUnsentFailure records a failure that sent nothing. It records no times, as the target had no part.
 func (w *Worker) countUnsentFailure(v *invocation, f attempt.Failure) {
 	w.countFailure(v, f)
 	v.action.series.Refused++
-	w.offerExemplar(&pendingCall{invocation: v, sentAt: w.now}, new(call.Reply), f, 0)
+	w.offerExemplar(&pendingCall{invocation: v, Progress: attempt.Progress{SentAt: w.now}}, new(call.Reply), f, 0)
 }
 
 // countFailingTime records time that a closed client loses to a failure. It sends less meanwhile, so the share of

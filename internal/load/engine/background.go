@@ -80,6 +80,7 @@ func (w *Worker) stopTicker(k *ticker) {
 			w.closeHeldStreams(t)
 		}
 	}
+	w.recheckTakes(k.client)
 }
 
 // newPoll returns the task of the next tick. Its random numbers are its own, so poll timing cannot change a session's.
@@ -117,6 +118,9 @@ func (w *Worker) scheduleTick(k *ticker, t *task) {
 func (k *ticker) wake(w *Worker, at time.Duration) {
 	t := k.newPoll(at)
 	w.scheduleTick(k, t)
+	if k.inFlight > 0 && k.awaitsValues() { // this tick would only wait too, so it is not missed
+		return
+	}
 	if k.inFlight == maxPolls {
 		k.client.sessions().MissedTicks++
 		return

@@ -43,7 +43,7 @@ func (e *Engine) SetWorkers(now time.Duration, n int) {
 
 // pickWorker returns the worker for a population's next client.
 func (e *Engine) pickWorker(p *population) *Worker {
-	if e.activeWorkers == 1 || p.script.auxiliary != "" {
+	if e.activeWorkers == 1 || p.script.Auxiliary != "" {
 		return e.first
 	}
 	p.placedInRow++

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/queue"
 	"github.com/simload/simload/internal/load/sampler"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
@@ -26,6 +27,8 @@ type boundAction struct {
 	*program.Action
 	script *boundScript
 	series *metrics.Series
+	// queues is nil unless the action puts to a queue or takes from one.
+	queues *queue.Access
 	// timings and counters are indexed like those of the Action, and bound on first use.
 	timings    []*metrics.Histogram
 	counters   []*int64
@@ -53,13 +56,13 @@ type boundInvariant struct {
 }
 
 func (w *Worker) bind(s *script) *boundScript {
-	part := s.run.parts[w.index]
+	part := s.Run.parts[w.index]
 	if bound := part.scripts[s]; bound != nil {
 		return bound
 	}
 	bound := &boundScript{
 		script: s, worker: w, part: part,
-		actions: make([]*boundAction, len(s.bindings)), behaviors: map[*program.Behavior]*boundBehavior{},
+		actions: make([]*boundAction, len(s.Bindings)), behaviors: map[*program.Behavior]*boundBehavior{},
 	}
 	for _, i := range s.Client.Invariants {
 		bound.invariants = append(bound.invariants, boundInvariant{i, part.metrics.Invariant(i.InvariantKey)})
@@ -72,17 +75,18 @@ func (s *boundScript) action(a *program.Action) *boundAction {
 	if bound := s.actions[a.Index]; bound != nil {
 		return bound
 	}
-	key := metrics.Key{Auxiliary: s.auxiliary, Action: a.Name}
-	if s.auxiliary == "" {
-		key.Population, key.Route = s.Name, s.route
+	key := metrics.Key{Auxiliary: s.Auxiliary, Action: a.Name}
+	if s.Auxiliary == "" {
+		key.Population, key.Route = s.Name, s.Route
 		if a.Apart {
 			key.Auxiliary = metrics.ApartName(a.Name)
 		}
 	}
 	s.actions[a.Index] = &boundAction{
-		Binding: s.bindings[a.Index], Action: a, script: s, timings: make([]*metrics.Histogram, len(a.Timings)),
+		Binding: s.Bindings[a.Index], Action: a, script: s, timings: make([]*metrics.Histogram, len(a.Timings)),
 		counters: make([]*int64, len(a.Counters)), series: s.part.metrics.Series(key),
-		slowest: s.run.precedents.SlowestAnswer(key), selector: s.part.exemplars.Selector(a.Name, key.Auxiliary != ""),
+		slowest: s.Run.precedents.SlowestAnswer(key), selector: s.part.exemplars.Selector(a.Name, key.Auxiliary != ""),
+		queues: s.worker.queues.Bind(s.Run.id, a, s.part.metrics),
 	}
 	return s.actions[a.Index]
 }
@@ -93,10 +97,10 @@ func (s *boundScript) behavior(b *program.Behavior) *boundBehavior {
 	}
 	bound := &boundBehavior{Behavior: b}
 	s.behaviors[b] = bound
-	if b.Name == "" || s.auxiliary != "" {
+	if b.Name == "" || s.Auxiliary != "" {
 		return bound
 	}
-	edges, bits := b.Edges(), s.paths.Bits(b)
+	edges, bits := b.Edges(), s.Paths.Bits(b)
 	bound.record, bound.edges = s.part.metrics.Behavior(b.Name), make([]boundEdge, len(edges))
 	for i, edge := range edges {
 		if edge.Kind != "" {

@@ -19,21 +19,14 @@ const (
 
 // pendingCall is an attempt that is in flight.
 type pendingCall struct {
-	id                     uint64
-	invocation             *invocation
-	due, sentAt, abandonAt time.Duration
-	// queueTime is how long the attempt waited for max_clients, max_per_second or a pool item before it was due.
-	queueTime time.Duration
-	// pace is the pace of the call's session, or 0.
-	pace time.Duration
+	id         uint64
+	invocation *invocation
+	abandonAt  time.Duration
 	// stamp is a logical time, which keeps a slow background tick from overwriting newer state.
 	stamp uint64
-	// cancelled is set once the provider has been asked to cancel the call.
-	cancelled bool
 	// resends counts the invocation's earlier attempts.
 	resends int32
-	cutoff  cutoff
-	stream
+	attempt.Progress
 }
 
 // nextCallCheck returns when a worker must look at its backlog, or for overdue calls, if no reply comes.
@@ -50,7 +43,7 @@ func (w *Worker) nextCallCheck() time.Duration {
 func (w *Worker) cancelCall(c *pendingCall) {
 	b := w.batch(c.invocation.action.Binding.Provider)
 	b.Cancel = append(b.Cancel, c.id)
-	c.cancelled, c.abandonAt = true, min(c.abandonAt, w.now+replyMargin)
+	c.Cancelled, c.abandonAt = true, min(c.abandonAt, w.now+replyMargin)
 }
 
 // cancelSuperseded cancels a draining run's attempts that are still in flight after grace, although another attempt has
@@ -66,9 +59,9 @@ func (e *Engine) cancelSuperseded(r *run) {
 	e.lockWorkers()
 	for _, w := range e.workers {
 		for c := range w.calls.All {
-			if v := c.invocation; v.done && v.action.script.run == r && !c.cancelled {
+			if v := c.invocation; v.done && v.action.script.Run == r && !c.Cancelled {
 				if !r.halted {
-					c.cutoff = cutoff{at: w.now}
+					c.Cutoff = attempt.Cutoff{At: w.now}
 				}
 				w.cancelCall(c)
 			}
@@ -94,8 +87,8 @@ func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 	defer e.releaseWorkers()
 	for _, w := range e.workers {
 		for c := range w.calls.All {
-			if c.invocation.action.Binding.Provider == provider && c.sentAt > after && c.messages == 0 {
-				c.cutoff = cutoff{}
+			if c.invocation.action.Binding.Provider == provider && c.SentAt > after && c.Messages == 0 {
+				c.Cutoff = attempt.Cutoff{}
 				w.receive(&call.Reply{ID: c.id, Status: call.StatusNotSent})
 			}
 		}
@@ -115,18 +108,9 @@ func (w *Worker) abandonOverdue() {
 func (w *Worker) abandon(isLost func(*pendingCall) bool, timedOut bool) {
 	var replies []call.Reply
 	for c := range w.calls.All {
-		if !isLost(c) {
-			continue
+		if isLost(c) {
+			replies = append(replies, c.Abandon(c.id, w.now, timedOut))
 		}
-		c.closed, c.failure = false, attempt.Failure{} // a stream without a final reply did not close cleanly
-		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, ServiceTime: w.now - c.sentAt}
-		if !timedOut {
-			c.cutoff = cutoff{}
-		} else if !c.cancelled {
-			reply.Status, reply.ErrorKind = call.StatusFailed, "timeout"
-			reply.Error = "the provider gave no reply within the action's timeout"
-		}
-		replies = append(replies, reply)
 	}
 	for i := range replies {
 		w.receive(&replies[i])

@@ -97,6 +97,8 @@ type details struct {
 	replaced sanitize.Replaced
 	// arrivalWait is how long an arrival waited for max_clients or a pool item.
 	arrivalWait time.Duration
+	// valueWait is how long a paced client has waited for values since its session was due.
+	valueWait time.Duration
 	// lostUntil is the end of the last interval that the client lost to a failure or a stall of simload.
 	lostUntil time.Duration
 	// inFlight counts its calls that have no reply yet.
@@ -107,7 +109,7 @@ type details struct {
 func (w *Worker) addClient(c *client) {
 	w.stepWork++
 	p := c.population
-	c.main.script = w.bind(p.script.forClient(c.id))
+	c.main.script = w.bind(p.script.ForClient(c.id))
 	w.attachDetails(c)
 	if c.main.due > w.now {
 		w.advanceClock(c.main.due) // the engine has read the time more recently

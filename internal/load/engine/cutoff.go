@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -9,26 +8,17 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/plugin/call"
 )
 
 // When a client must leave, its attempts are cut off. This file decides whether such an attempt was merely
 // interrupted, or had already waited so long that it has failed.
-
-// cutoff records that a call was cancelled because its time to finish had run
-// out. It is zero for a call that is cancelled by a halt or an outage.
-type cutoff struct {
-	at time.Duration
-	// handover is set if the client's shard went to another agent, which shortens its grace.
-	handover bool
-}
 
 // effectiveGrace is the run's grace, but long enough for a wait to count as a failure.
 func (r *run) effectiveGrace() time.Duration { return max(r.grace, attempt.MinGrace) }
 
 // failsAfterGrace reports whether an attempt that outlasts grace fails. That holds for the simulation's populations and
 // for shared clients, but not for probes and pool checks.
-func (p *population) failsAfterGrace() bool { return p.script.auxiliary == "" || p.sharedClient != nil }
+func (p *population) failsAfterGrace() bool { return p.script.Auxiliary == "" || p.sharedClient != nil }
 
 // markCutoffs records a cutoff for each call, queued attempt and wait of a client that is about to be interrupted.
 func (w *Worker) markCutoffs(c *client) {
@@ -68,8 +58,8 @@ func (w *Worker) cutOffHeldStreams(c *client) {
 func (w *Worker) cutOffCalls(v *invocation) {
 	d := v.client.departure
 	for _, id := range v.calls {
-		if c := w.calls.Find(id); !c.cancelled {
-			c.cutoff = cutoff{at: w.now, handover: d != nil && d.transferred}
+		if c := w.calls.Find(id); !c.Cancelled {
+			c.Cutoff = attempt.Cutoff{At: w.now, Handover: d != nil && d.transferred}
 		}
 	}
 }
@@ -79,9 +69,9 @@ func (w *Worker) cutOffCalls(v *invocation) {
 func (w *Worker) cutOffQueued(v *invocation) {
 	s := v.action.script
 	switch {
-	case v.awaitingItem && w.now-v.deadline >= s.run.effectiveGrace(): // a wait for an item begins at deadline
+	case v.awaitingItem && w.now-v.deadline >= s.Run.effectiveGrace(): // a wait for an item begins at deadline
 		w.countUnsentFailure(v, v.poolEmpty("grace"))
-	case !v.awaitingItem && s.Model == program.Open && w.now-v.readyAt >= s.run.effectiveGrace():
+	case !v.awaitingItem && s.Model == program.Open && w.now-v.readyAt >= s.Run.effectiveGrace():
 		const message = "it was still queued behind a limit when grace ran out"
 		w.countUnsentFailure(v, attempt.Failure{Kind: metrics.KindUnsent, Message: message})
 	}
@@ -89,7 +79,7 @@ func (w *Worker) cutOffQueued(v *invocation) {
 
 // countIfStuck counts a session that is cut off in a wait which no client has ever got past.
 func (w *Worker) countIfStuck(t *task) {
-	r := t.script.run
+	r := t.script.Run
 	if t.stage != waiting || r.precedents.HasPassed(t.step) || w.now-t.due < attempt.MinGrace {
 		return
 	}
@@ -99,41 +89,10 @@ func (w *Worker) countIfStuck(t *task) {
 	}
 }
 
-// failIfOverdue turns the reply to a cancelled call into a failure, if the call had waited too long.
-func (c *pendingCall) failIfOverdue(reply *call.Reply) {
-	if c.cutoff.at == 0 {
-		return
-	}
-	a, age := c.invocation.action, c.cutoff.at-c.sentAt
-	if reply.Status == call.StatusNotSent && a.script.Model == program.Open && age >= a.script.run.effectiveGrace() {
-		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnsent
-		reply.Error = "it was still waiting for a connection when grace ran out"
-		return
-	}
-	if reply.Status != call.StatusCancelled {
-		return
-	}
-	wait := c.wait(min(age-reply.Queued, c.cutoff.at-c.lastMessage), reply)
-	if a.HeldOpen && wait.NeverOpened {
-		c.closed = false // so that closing it does not count as a success
-	}
-	if !c.closed && wait.IsOverdue() {
-		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnanswered
-		reply.Error = fmt.Sprintf(
-			"no answer for %s when its client had to leave; if the target may take that long, raise grace",
-			wait.Silence.Round(100*time.Millisecond))
-	}
-}
-
-// wait describes a call that has received nothing for a time. reply is that to its cancellation, or empty.
-func (c *pendingCall) wait(silence time.Duration, reply *call.Reply) attempt.Wait {
-	a := c.invocation.action
-	began, known := attempt.AnswerBegan(a.Timings, reply)
-	return attempt.Wait{
-		Silence: silence, Grace: max(a.script.run.grace, a.script.run.fullGrace), Slowest: a.slowest.Get(),
-		Handover: c.cutoff.handover, Stream: a.OnMessage != nil, HeldOpen: a.HeldOpen,
-		HasUntil: a.OnMessage != nil && a.OnMessage.Until != nil, Messages: c.messages, LongestPause: c.longestPause,
-		NeverOpened: c.messages == 0 && known && !began,
+func (a *boundAction) setting() attempt.Setting {
+	s, r := a.script, a.script.Run
+	return attempt.Setting{
+		Action: a.Action, Model: s.Model, Grace: r.grace, FullGrace: r.fullGrace, Slowest: a.slowest.Get(),
 	}
 }
 
@@ -156,9 +115,7 @@ func (w *Worker) awaitsLateAnswer(c *client) bool {
 func (w *Worker) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
 	for v := t.invocations; v != nil; v = v.next {
 		for _, id := range v.calls {
-			c := w.calls.Find(id)
-			wait := c.wait(w.now-max(c.sentAt, c.lastMessage), new(call.Reply))
-			if c.sentAt <= sentBy && !c.cancelled && !c.closed && wait.MayBeAnswered() {
+			if c := w.calls.Find(id); c.SentAt <= sentBy && c.MayBeAnswered(v.action.setting(), w.now) {
 				return true
 			}
 		}

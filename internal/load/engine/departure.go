@@ -36,6 +36,8 @@ func (w *Worker) retire(c *client) {
 		w.removeClient(c)
 	case betweenSessions:
 		w.stopClient(c)
+	default:
+		w.recheckTakes(c)
 	}
 }
 
@@ -79,7 +81,7 @@ func (w *Worker) stopClient(c *client) {
 		return
 	}
 	c.phase = stopping
-	if s := c.population.script.forClient(c.id); s != t.script.script && s.sameRoute(t.script.script) {
+	if s := c.population.script.ForClient(c.id); s != t.script.script && s.SameRoute(t.script.script) {
 		t.script = w.bind(s)
 	}
 	t.resumeAt(w.now)

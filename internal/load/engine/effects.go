@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// evalReply decides whether a reply is a success and, if so, applies the action's effects (set, outcomes and measures)
-// unless the invocation is done.
+// evalReply decides whether a reply is a success and, if so, applies the action's effects (set, put, outcomes and
+// measures) unless the invocation is done.
 func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attempt.Failure {
 	a := v.action
 	if a.Role != schema.RoleAction {
@@ -24,7 +24,7 @@ func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 	if reply.Status == call.StatusFailed || reply.Status == call.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
 		return attempt.ProviderFailure(reply)
 	}
-	if a.Expect == nil && len(a.Set)+len(a.Outcomes)+len(a.Measures) == 0 {
+	if a.Expect == nil && len(a.Set)+len(a.Put)+len(a.Outcomes)+len(a.Measures) == 0 {
 		return attempt.Failure{}
 	}
 	env := w.invocationEnv(v)
@@ -48,12 +48,16 @@ func (w *Worker) evalReply(v *invocation, reply *call.Reply, stamp uint64) attem
 // runSet runs a simload_set action, which has effects and no provider.
 func (w *Worker) runSet(v *invocation) {
 	w.stepWork++
+	if v.taker != nil {
+		w.useValues(v)
+	}
 	before := w.copyState(v)
 	if err := w.applyEffects(v, &v.action.Effects, w.invocationEnv(v), v.client.writes.Next()); err != nil {
 		w.failUnsent(v, err)
 		return
 	}
 	w.observe(v.task, trace.Event{Kind: trace.Acted, Name: v.action.Name, Changes: w.stateChanges(v, before)})
+	w.observePuts(v)
 	w.finishInvocation(v, attempt.Failure{})
 }
 
@@ -78,8 +82,12 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 			c.state[set.Slot] = x.Clone()
 		}
 	}
-	if v.action.script.auxiliary == "" {
-		v.recordNumbers(a, v.staged[len(a.Set):])
+	if s := v.action.script; s.Auxiliary == "" {
+		rest := v.staged[len(a.Set):]
+		if len(a.Put) > 0 {
+			s.worker.putValues(v, a, rest[:len(a.Put)])
+		}
+		v.recordNumbers(a, rest[len(a.Put):])
 	}
 	return nil
 }
@@ -106,7 +114,7 @@ func (w *Worker) applyEffects(v *invocation, a *program.Effects, env *expr.Env, 
 	if c.population.sharedClient != nil && len(a.Set) > 0 {
 		w.engine.lockWorkers() // they read its state
 	}
-	if len(s.invariants) == 0 || len(a.Set) == 0 || s.auxiliary != "" && c.population.sharedClient == nil {
+	if len(s.invariants) == 0 || len(a.Set) == 0 || s.Auxiliary != "" && c.population.sharedClient == nil {
 		return v.commitEffects(a, env, stamp)
 	}
 	env.Previous = append(env.Previous[:0], c.state...)
@@ -125,7 +133,7 @@ func (w *Worker) applyEffects(v *invocation, a *program.Effects, env *expr.Env, 
 
 // checkInvariants evaluates the invariants of s on the state in the worker's environment, and counts them for s's run.
 func (w *Worker) checkInvariants(v *invocation, s *boundScript) {
-	w.env.Shared = s.shared
+	w.env.Shared = s.Shared
 	for _, i := range s.invariants {
 		holds, err := i.Expr.Bool(&w.env)
 		i.record.Checked++
@@ -136,7 +144,7 @@ func (w *Worker) checkInvariants(v *invocation, s *boundScript) {
 			w.recordViolation(v, s, i, err)
 		}
 	}
-	w.env.Shared = v.action.script.shared
+	w.env.Shared = v.action.script.Shared
 }
 
 // checkExistingState counts, for a run that attaches to a running shared client, the invariants that hold already.
@@ -146,7 +154,7 @@ func (e *Engine) checkExistingState(sh *sharedClient, s *script) {
 		return
 	}
 	env := e.first.taskEnv(&c.main)
-	env.Shared, env.Previous = s.shared, append(env.Previous[:0], c.state...)
+	env.Shared, env.Previous = s.Shared, append(env.Previous[:0], c.state...)
 	for _, i := range e.first.bind(s).invariants {
 		if holds, err := i.Expr.Bool(env); holds && err == nil {
 			i.record.Checked++
@@ -162,7 +170,7 @@ func (w *Worker) recordViolation(v *invocation, s *boundScript, i boundInvariant
 		return
 	}
 	s.part.describedViolations[i.InvariantKey]++
-	c, r, env := v.client, s.run, w.env
+	c, r, env := v.client, s.Run, w.env
 	secrets := w.secrets(v)
 	w.env = env // finding the secrets changed it, and the caller still needs it
 	violation := state.Violation{

@@ -22,6 +22,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/inflight"
 	"github.com/simload/simload/internal/load/mailbox"
+	"github.com/simload/simload/internal/load/queue"
 	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/timers"
 	"github.com/simload/simload/internal/load/trace"
@@ -46,6 +47,8 @@ type Options struct {
 	Rehearsal *Rehearsal
 	// SkipThinking makes think times take no time.
 	SkipThinking bool
+	// RemoteQueues is set if a cluster keeps the values of queues, through CollectQueues and DeliverQueue.
+	RemoteQueues bool
 }
 
 // Engine runs all the load of one agent.
@@ -64,6 +67,7 @@ type Engine struct {
 	caches           map[string]*itemCache
 	// hasPoolRequests is set while any cache has something to send to the allocator.
 	hasPoolRequests bool
+	queues          *queue.Set
 
 	// workers begins with first. Clients are spread over the first activeWorkers of them.
 	workers       []*Worker
@@ -106,16 +110,16 @@ type Output struct {
 	Samples  []metrics.Sample
 	Checks   []CheckExemplars
 	Prepared []PrepareResult
-	// HasPoolRequests says that PoolRequests should be called.
-	HasPoolRequests bool
+	// These say that PoolRequests, or CollectQueues, should be called.
+	HasPoolRequests, HasQueueTraffic bool
 }
 
 // New returns an engine with one worker and nothing to run.
 func New(o Options) *Engine {
 	e := &Engine{
 		options: o, epochNanos: o.Epoch.UnixNano(), activeWorkers: 1, minTimersToPark: minTimersToPark,
-		callLimit: inflight.NewLimit(maxInFlight),
-		outages:   map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
+		callLimit: inflight.NewLimit(maxInFlight), queues: queue.NewSet(o.RemoteQueues),
+		outages: map[int]bool{}, finished: map[string]bool{}, caches: map[string]*itemCache{},
 	}
 	if e.options.Rehearsal != nil {
 		e.trackEnvValues()
@@ -139,7 +143,7 @@ func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.postOrders()
 	out := w.finishStep()
 	out.Samples, out.Checks, out.Prepared, out.HasPoolRequests = e.samples, e.checks, e.prepared, e.hasPoolRequests
-	out.Next = min(out.Next, next, e.timers.Next())
+	out.Next, out.HasQueueTraffic = min(out.Next, next, e.timers.Next()), e.queues.HasTraffic()
 	e.samples, e.checks, e.prepared = nil, nil, nil
 	return out
 }
@@ -171,6 +175,7 @@ func (e *Engine) updateRuns() (next time.Duration) {
 		if over {
 			e.lockWorkers()
 			e.runs = slices.Delete(e.runs, i, i+1)
+			e.queues.Release(r.id)
 			continue
 		}
 		if r.begun {
@@ -194,6 +199,7 @@ func (e *Engine) advanceClock(now time.Duration) {
 			e.sample(r)
 			r.second = r.secondAt(e.now)
 			e.balance(r)
+			e.queues.ReturnPartial()
 		}
 	}
 }

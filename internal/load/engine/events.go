@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/load/trace"
@@ -14,7 +15,7 @@ import (
 
 func (c *client) ref() trace.ClientRef {
 	s := c.main.script
-	return trace.ClientRef{Simulation: s.simulation.Name, Population: cmp.Or(s.auxiliary, s.Name), ID: c.id}
+	return trace.ClientRef{Simulation: s.Simulation.Name, Population: cmp.Or(s.Auxiliary, s.Name), ID: c.id}
 }
 
 func (w *Worker) observes(c *client) bool {
@@ -26,7 +27,7 @@ func (w *Worker) observe(t *task, event trace.Event) {
 		return
 	}
 	event.Client = t.client.ref()
-	event.At, event.Source = w.now, t.script.auxiliary
+	event.At, event.Source = w.now, t.script.Auxiliary
 	if t.ticker != nil && event.Source == "" {
 		event.Source = "background." + t.ticker.spec.Name
 	}
@@ -82,6 +83,9 @@ func (w *Worker) observeReply(
 		effects = &v.action.OnMessage.Effects
 	}
 	e.formerSecrets = sanitize.AppendCredentials(e.formerSecrets, effects.Credentials, value.Parse(reply.Result))
+	for _, put := range w.observedPuts {
+		e.formerSecrets = put.queue.AppendSecrets(e.formerSecrets, put.value)
+	}
 	exchange, cookies := redact.Cookies(reply.Trace)
 	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(append(e.formerSecrets, cookies...))))
 	if kind == trace.Received && exchange == "" {
@@ -92,4 +96,26 @@ func (w *Worker) observeReply(
 		Exchange: w.mask(v, exchange), Error: w.describeFailure(v, f), Changes: w.stateChanges(v, before),
 		Invocation: trace.InvocationID{Client: v.client.handle, Draw: v.draw}, ErrorKind: f.Kind,
 	})
+	w.observePuts(v)
+}
+
+// queuedValue is a value that an observed client has put or taken.
+type queuedValue struct {
+	queue   *program.Queue
+	value   value.Value
+	kind    trace.EventKind
+	problem string
+}
+
+func (w *Worker) observeValue(v *invocation, x queuedValue) {
+	shown := sanitize.ShowQueued(x.queue, x.value, w.secrets(v))
+	w.observe(v.task, trace.Event{Kind: x.kind, Name: x.queue.Name, Value: shown, Error: x.problem})
+}
+
+// observePuts shows the puts of the action or the message that has just been shown.
+func (w *Worker) observePuts(v *invocation) {
+	for _, put := range w.observedPuts {
+		w.observeValue(v, put)
+	}
+	w.observedPuts = nil
 }

@@ -20,10 +20,10 @@ func (w *Worker) offerExemplar(c *pendingCall, reply *call.Reply, f attempt.Fail
 	v, s := c.invocation, c.invocation.action.script
 	details := call.Details(strings.Clone(string(reply.Details)))
 	x := &sampler.Candidate{Details: details, Secrets: w.secrets(v), Call: c.id}
-	x.Action, x.Apart, x.Route = v.action.Name, s.auxiliary != "" || v.action.Apart, s.route
-	x.Population, x.Client, x.Session = cmp.Or(s.auxiliary, s.Name), v.client.id, v.client.session
-	x.SentAt, x.Ended = w.engine.epochNanos+int64(c.sentAt), max(w.now-s.run.start, 0)
-	x.Latency, x.Service, x.MustSeal = latency, min(reply.ServiceTime, latency), s.simulation.Sealed
+	x.Action, x.Apart, x.Route = v.action.Name, s.Auxiliary != "" || v.action.Apart, s.Route
+	x.Population, x.Client, x.Session = cmp.Or(s.Auxiliary, s.Name), v.client.id, v.client.session
+	x.SentAt, x.Ended = w.engine.epochNanos+int64(c.SentAt), max(w.now-s.Run.start, 0)
+	x.Latency, x.Service, x.MustSeal = latency, min(reply.ServiceTime, latency), s.Simulation.Sealed
 	if reply.Status == call.StatusCancelled {
 		x.Interrupted = true
 	} else if f.Kind != "" {

@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/attempt"
+	"github.com/simload/simload/internal/load/revision"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -27,8 +28,8 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 		if g.Probe == nil {
 			r.guardrailWindows = append(r.guardrailWindows, g.Window)
 		} else if r.share.Has(0) {
-			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].Latest(), r.sharedStates)
-			s.auxiliary, s.providers = "guardrail."+g.Name, r.neededProviders
+			s := revision.NewScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].Latest(), r.sharedStates)
+			s.Auxiliary, s.Providers = "guardrail."+g.Name, r.neededProviders
 			p := newManualPopulation(s, new(metrics.Sessions))
 			p.probe = &probe{population: p}
 			p.Owner = p.probe

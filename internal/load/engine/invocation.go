@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/choice"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/queue"
 	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/metrics"
@@ -33,6 +34,8 @@ type invocation struct {
 	let        []value.Value
 	// items are the pool items that the invocation has taken so far.
 	items []*pool.HeldItem
+	// taker is set until the invocation uses the values that it takes from queues.
+	taker *queue.Taker
 	// staged holds the values of its effects until all have been evaluated.
 	staged []value.Value
 
@@ -92,7 +95,7 @@ func (w *Worker) skip(t *task, a *boundAction) {
 // fillLoop starts elements of a loop until as many are in flight as the action's `parallel` allows.
 func (w *Worker) fillLoop(t *task, a *boundAction, l *loop) {
 	l.filling = true
-	for l.inFlight < a.Parallel && len(l.elements) > 0 && t.failure == "" {
+	for l.inFlight < a.Parallel && len(l.elements) > 0 && t.failure == "" && !t.lackedValues {
 		// An element's draws follow from its index, not from the order of replies.
 		l.draw = choice.NextElementDraw(l.draw)
 		env, each := w.taskEnv(t), l.elements[0]
@@ -127,11 +130,12 @@ func (w *Worker) newInvocation(t *task, a *boundAction, draw uint64) *invocation
 	return v
 }
 
-// startInvocation takes an invocation's pool items and makes its first attempt, or fails it if err is set.
+// startInvocation takes an invocation's values and pool items and makes its first attempt, or fails it if err is set.
 func (w *Worker) startInvocation(v *invocation, err error) {
 	if err == nil {
-		hasItems := w.takeItems(v)
-		if !hasItems {
+		hasValues := v.action.TakeValues == nil || w.takeValues(v)
+		hasAll := hasValues && w.takeItems(v)
+		if !hasAll {
 			return
 		}
 		err = w.evalInvocation(v)
@@ -149,10 +153,13 @@ func (w *Worker) startInvocation(v *invocation, err error) {
 // evalInvocation evaluates what all attempts of an invocation share: `let` and `timeout`.
 func (w *Worker) evalInvocation(v *invocation) (err error) {
 	a := v.action
-	taken := len(v.items)
+	taken := a.FirstLetSlot()
 	v.let = slices.Grow(v.let, taken+len(a.Let))[:taken+len(a.Let)]
 	for slot, it := range v.items {
 		v.let[slot] = it.Row
+	}
+	for i := range a.TakeValues {
+		v.let[len(v.items)+i] = v.taker.Value(i)
 	}
 	env := w.invocationEnv(v)
 	for slot, x := range a.Let {
@@ -170,7 +177,7 @@ func (w *Worker) evalInvocation(v *invocation) (err error) {
 // invocationEnv points the worker's environment at an invocation. Each attempt gets its own random numbers.
 func (w *Worker) invocationEnv(v *invocation) *expr.Env {
 	env := w.taskEnv(v.task)
-	env.Params, env.Shared = v.action.script.params, v.action.script.shared
+	env.Params, env.Shared = v.action.script.Params, v.action.script.Shared
 	env.Draw = v.draw + uint64(v.attempts)<<attemptDrawShift
 	env.Let, env.EachKey, env.EachValue = v.let, v.each.Key, v.each.Value
 	return env
@@ -178,6 +185,9 @@ func (w *Worker) invocationEnv(v *invocation) *expr.Env {
 
 // failUnsent counts an invocation whose expressions failed before it could be sent.
 func (w *Worker) failUnsent(v *invocation, err error) {
+	if v.taker.HasValues() { // the value may be the cause, so no other client gets it
+		w.useValues(v)
+	}
 	f := attempt.ExprFailure(err)
 	w.countUnsentFailure(v, f)
 	w.observe(v.task, trace.Event{Kind: trace.Acted, Name: v.action.Name, Error: w.describeFailure(v, f)})
@@ -224,6 +234,10 @@ func (w *Worker) detach(v *invocation) {
 	*link, v.done = v.next, true
 	w.timers.Stop(&v.workerTimer)
 	w.endWait(v)
+	if v.taker != nil {
+		v.taker.Close(w.now)
+		v.taker = nil
+	}
 	w.recycle(v)
 }
 

@@ -44,7 +44,7 @@ func (wait *waiter) wake(w *Worker, turn time.Duration) {
 		w.endWait(v)
 		w.failQueued(v, attempt.Failure{Kind: "limit", Unanswered: true, Message: message})
 	case w.now-turn > quota.MaxBurst:
-		wait.reserved = v.action.script.run.limiter.Reserve(w.now)
+		wait.reserved = v.action.script.Run.limiter.Reserve(w.now)
 		wait.refresh(w)
 	default:
 		w.endWait(v)
@@ -98,7 +98,7 @@ func (e *Engine) applyLimits(r *run) {
 func (p *population) freeCapacity() int {
 	reserved := p.run.assignment.Reserved
 	room := p.localShare(p.script.MaxClients) - p.lineage.size - reserved[p.script.Name]
-	if p.script.simulation.Limits.MaxClients > 0 {
+	if p.script.Simulation.Limits.MaxClients > 0 {
 		remaining := p.run.maxClients
 		for name, lin := range p.run.lineages {
 			remaining -= lin.size + reserved[name]

@@ -20,12 +20,12 @@ func (w *Worker) mask(v *invocation, text string) string {
 
 func (w *Worker) clientSecrets(c *client, s *boundScript) []string {
 	if s.secrets == nil {
-		s.secrets = s.simulation.SecretsWithEnv(w.env.Getenv)
+		s.secrets = s.Simulation.SecretsWithEnv(w.env.Getenv)
 	}
 	secrets := slices.Concat(s.secrets, w.engine.formerSecrets)
 	secrets = c.replaced.AppendTo(sanitize.AppendSensitive(secrets, s.Client, c.state), s.Client)
-	for i, values := range s.shared {
-		secrets = sanitize.AppendSensitive(secrets, s.simulation.Shared[i], values)
+	for i, values := range s.Shared {
+		secrets = sanitize.AppendSensitive(secrets, s.Simulation.Shared[i], values)
 	}
 	secrets = c.secrets.AppendTo(secrets)
 	for _, sh := range w.engine.shared {
@@ -34,13 +34,16 @@ func (w *Worker) clientSecrets(c *client, s *boundScript) []string {
 	return append(sanitize.AppendColumns(secrets, s.Pool, c.item), w.engine.envValues...)
 }
 
-// secrets returns the secrets of an invocation's client, items and arguments.
+// secrets returns the secrets of an invocation's client, items, values and arguments.
 func (w *Worker) secrets(v *invocation) []string {
 	secrets := w.clientSecrets(v.client, v.action.script)
 	for i, it := range v.items {
 		secrets = sanitize.AppendColumns(secrets, v.action.Take[i], it)
 	}
-	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
+	if len(v.let) == v.action.FirstLetSlot()+len(v.action.Let) {
+		for i, q := range v.action.TakeValues {
+			secrets = q.AppendSecrets(secrets, v.let[len(v.action.Take)+i])
+		}
 		env := w.invocationEnv(v)
 		if v.attempts > 0 {
 			env.Draw -= 1 << attemptDrawShift // repeat the random numbers of the last attempt

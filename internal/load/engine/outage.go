@@ -75,7 +75,7 @@ func (e *Engine) isDown(providers []int) bool {
 
 // applyOutages pauses a population if one of its providers is down, and otherwise resumes it.
 func (e *Engine) applyOutages(p *population) {
-	down := e.isDown(p.script.providers)
+	down := e.isDown(p.script.Providers)
 	if down == p.paused {
 		return
 	}
@@ -89,7 +89,7 @@ func (e *Engine) applyOutages(p *population) {
 		return
 	}
 	e.noteLoadChange(p)
-	if p.script.auxiliary != "" {
+	if p.script.Auxiliary != "" {
 		e.scheduleResize(p)
 		return
 	}

@@ -51,7 +51,7 @@ func (w *Worker) pauseUntil(t *task, at time.Duration) {
 // Step, when no function is using them.
 func (w *Worker) parkIdleClients() {
 	for _, c := range w.idleClients {
-		if !w.has(c) || c.details == noDetails || c.inFlight > 0 || c.main.script.auxiliary != "" {
+		if !w.has(c) || c.details == noDetails || c.inFlight > 0 || c.main.script.Auxiliary != "" {
 			continue
 		}
 		detailsAreFree := w.options.Observe == nil && (c.phase == removed || w.packState(c))
@@ -75,7 +75,7 @@ func (w *Worker) packState(c *client) bool {
 	pausing := t.Armed() && (c.phase == betweenSessions || t.step != nil && t.stage == beforeExit && t.hasSentOrWaited)
 	path, fits := c.path.Word()
 	if !pausing || !fits || c.background != nil || c.secrets != nil || c.lostUntil > w.now || t.trace.Sampled() ||
-		len(t.callers) > 0 || t.failure != "" || t.queueTime != 0 || c.arrivalWait != 0 || t.unreachable {
+		len(t.callers) > 0 || t.failure != "" || t.queueTime != 0 || c.arrivalWait+c.valueWait != 0 || t.unreachable {
 		return false
 	}
 	behavior := slices.IndexFunc(t.script.Mix, func(m program.WeightedBehavior) bool { return m.Behavior == c.behavior })

@@ -75,7 +75,7 @@ type population struct {
 
 // reusable returns the current population if it can continue under s, and otherwise nil.
 func (lin *lineage) reusable(s *script) *population {
-	if lin == nil || lin.current.ended || !s.isCompatible(lin.current.script) {
+	if lin == nil || lin.current.ended || !s.IsCompatible(lin.current.script) {
 		return nil
 	}
 	return lin.current
@@ -102,7 +102,7 @@ func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
 
 // newManualPopulation returns a population without a load model, whose clients the caller starts.
 func newManualPopulation(s *script, sessions *metrics.Sessions) *population {
-	p := &population{lineage: newLineage(s.run, cmp.Or(s.auxiliary, s.Name), sessions), run: s.run, script: s}
+	p := &population{lineage: newLineage(s.Run, cmp.Or(s.Auxiliary, s.Name), sessions), run: s.Run, script: s}
 	p.current, p.end = p, traffic.Never
 	return p
 }
@@ -145,7 +145,7 @@ func (p *population) isSettled(now time.Duration) bool {
 // setLoad makes s the population's script from the time at.
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	p.countWantedArrivals(e.now)
-	load, end, bounded := p.run.overrides.Load(s.simulation, s.Population, e.options.Epoch.Add(p.run.start))
+	load, end, bounded := p.run.overrides.Load(s.Simulation, s.Population, e.options.Epoch.Add(p.run.start))
 	hold := p.run.overrides.Hold
 	p.model.SetLoad(loadmodel.Load{Spec: s.Population, Curve: load, End: end, Seed: p.seed, Hold: hold}, at-p.run.start)
 	p.script, p.end, p.hasOwnEnd = s, traffic.Later(p.run.start, end), bounded
@@ -175,7 +175,7 @@ func (e *Engine) scheduleResize(p *population) {
 	mayBeWaiting := p.script.Model == program.Closed || p.arrivalBlocked || p.isOutOfSessions()
 	if mayBeWaiting && !p.ended && e.timers.Due(&p.timer) > e.now {
 		at := e.now
-		if p.script.auxiliary == "" {
+		if p.script.Auxiliary == "" {
 			at = max(at, p.run.start)
 		}
 		e.timers.Set(&p.timer, at)
@@ -195,7 +195,7 @@ func (e *Engine) stopAdding(p *population) {
 
 // drainPopulation stops adding clients, and asks the remaining ones to leave.
 func (e *Engine) drainPopulation(p *population) {
-	if p.script.auxiliary == "" && p.staying.Len() > 0 {
+	if p.script.Auxiliary == "" && p.staying.Len() > 0 {
 		e.pauseWorkers() // an order for each client would take memory, and let sessions begin meanwhile
 	}
 	e.stopAdding(p)
@@ -208,7 +208,7 @@ func (e *Engine) drainPopulation(p *population) {
 // the others are drained too.
 func (e *Engine) completePopulation(p *population) {
 	e.drainPopulation(p)
-	r, sim := p.run, p.script.simulation
+	r, sim := p.run, p.script.Simulation
 	if !sim.EndsWithPopulations || e.now >= traffic.Later(r.start, traffic.Later(sim.End, r.overrides.Delay)) {
 		return
 	}

@@ -24,7 +24,7 @@ func (e *Engine) CallSite(id uint64) (trace.CallSite, bool) {
 		return trace.CallSite{}, false
 	}
 	v := c.invocation
-	s := trace.CallSite{Action: v.action.Action, Env: e.first.invocationEnv(v), Auxiliary: v.action.script.auxiliary != ""}
+	s := trace.CallSite{Action: v.action.Action, Env: e.first.invocationEnv(v), Auxiliary: v.action.script.Auxiliary != ""}
 	if t := v.task; t.step != nil {
 		s.Behavior, s.Step = t.behavior.Name, t.step.Name
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/choice"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/revision"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -37,8 +38,8 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 	clear(r.parts[0].scripts)
 	cache := e.cacheOf(spec.Name)
 	shared := e.attachShared(r, rev)
-	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, shared)
-	s.auxiliary, s.providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
+	s := revision.NewScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, shared)
+	s.Auxiliary, s.Providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
 	if cache.restorer == nil || cache.restorer.population.run != r {
 		p := newManualPopulation(s, new(metrics.Sessions))
 		cache.restorer = &restorer{population: p, cache: cache}

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/gaps"
 	"github.com/simload/simload/internal/load/override"
+	"github.com/simload/simload/internal/load/revision"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -24,23 +25,13 @@ type StartOptions struct {
 	Share traffic.Share
 }
 
-// Revision is a simulation as of one apply.
-type Revision struct {
-	Number     int
-	Simulation *program.Simulation
-	// Bindings are indexed by program.Action.Index.
-	Bindings []Binding
-	// Routes hold the bindings of each of the simulation's routes.
-	Routes [][]Binding
-	// Generations count each population's replacements. A population is replaced when its number changes.
-	Generations map[string]int
-}
+// These are declared in package revision, and are part of the engine's interface.
+type (
+	Revision = revision.Revision
+	Binding  = revision.Binding
+)
 
-// Binding says where the calls of an action go.
-type Binding struct {
-	Provider int
-	Template uint32
-}
+type script = revision.Script[*run]
 
 // run is this agent's part of one run of a simulation.
 type run struct {
@@ -148,6 +139,9 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 	}
 	r.preparing, r.preparingRevision = true, rev.Number
 	r.noteProviders(rev)
+	if !r.begun {
+		e.useQueues(r, rev)
+	}
 	if r.coarseStage() < state.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
 		e.attachShared(r, rev)
@@ -155,14 +149,10 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 }
 
 func (r *run) noteProviders(rev Revision) {
-	r.neededProviders = nil
-	for i, b := range slices.Concat(rev.Bindings, slices.Concat(rev.Routes...)) {
-		if rev.Simulation.Actions[i%len(rev.Bindings)].Provider == nil || slices.Contains(r.neededProviders, b.Provider) {
-			continue
-		}
-		r.neededProviders = append(r.neededProviders, b.Provider)
-		if !slices.Contains(r.providers, b.Provider) {
-			r.providers = append(r.providers, b.Provider)
+	r.neededProviders = rev.Providers()
+	for _, provider := range r.neededProviders {
+		if !slices.Contains(r.providers, provider) {
+			r.providers = append(r.providers, provider)
 		}
 	}
 }
@@ -231,11 +221,12 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 		r.params[route.Name] = r.params[route.Name].With(sim.ParamNames, route.Params)
 	}
 	r.currentRevision, r.sharedStates = rev, e.attachShared(r, rev)
+	e.useQueues(r, rev)
 	e.configureGuardrails(r, at)
 	e.applyLimits(r)
 	var kept []*population
 	for _, spec := range sim.Populations {
-		s := newScripts(r, rev, spec, r.sharedStates)
+		s := revision.NewScripts(r, rev, spec, r.params, r.sharedStates)
 		p := r.lineages[spec.Name].reusable(s)
 		if p == nil {
 			p = r.addPopulation(s, at)
@@ -249,7 +240,10 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 			p.end = min(p.end, at)
 			e.drainPopulation(p)
 		}
-		p.eachClient(e.recheckWait)
+		p.eachClient(func(c *client) {
+			e.recheckWait(c)
+			e.workerOf(c).recheckTakes(c)
+		})
 	}
 }
 

@@ -87,7 +87,8 @@ func (e *Engine) sample(r *run) {
 		Assignment: r.assignment.Serial, Prepared: r.readyRevision, Snapshot: r.snapshot(),
 		Populations: map[string]state.Level{}, Statuses: map[string]state.PopulationStatus{},
 	}
-	r.probeResults, r.sampleDue = nil, false
+	r.probeResults, r.sampleDue, progress.QueueWaits = nil, false, e.queueWaits(r)
+	e.queues.Observe(r.id, r.metrics, e.now, progress.Elapsed)
 	for name, lin := range r.lineages {
 		progress.Populations[name], progress.Statuses[name] = lin.level(e.now), lin.status(e.now)
 		lin.countOpenLoad(e.now)
@@ -146,18 +147,18 @@ func (f *callsInFlight) add(w *Worker, r *run) {
 			return
 		}
 		a, s := c.invocation.action, c.invocation.action.script
-		if s.run != r || s.auxiliary != "" || a.HeldOpen {
+		if s.Run != r || s.Auxiliary != "" || a.HeldOpen {
 			continue
 		}
 		f.awaiting = f.awaiting || a.OnMessage == nil && !a.Apart
 		for _, length := range r.guardrailWindows {
-			if c.messages > 0 || w.now-c.sentAt <= length {
+			if c.Messages > 0 || w.now-c.SentAt <= length {
 				break
 			}
 			if f.overdue == nil {
 				f.overdue = map[state.Overdue]int64{}
 			}
-			f.overdue[state.Overdue{Window: length, Population: s.Name, Route: s.route, Action: a.Name, Apart: a.Apart}]++
+			f.overdue[state.Overdue{Window: length, Population: s.Name, Route: s.Route, Action: a.Name, Apart: a.Apart}]++
 		}
 	}
 }

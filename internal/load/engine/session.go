@@ -57,7 +57,7 @@ func (w *Worker) beginSession(c *client) {
 	c.phase, c.behavior = inSession, choice.Behavior(t.script.Population, c.seed, t.draw)
 	w.countSession(c)
 	c.sessions().StartDelay.Record(w.now - t.due + c.arrivalWait)
-	c.arrivalWait = 0
+	c.arrivalWait, c.valueWait = 0, 0
 	c.path.Clear()
 	w.runBehavior(t, c.behavior, c.behavior.Name)
 }
@@ -65,8 +65,8 @@ func (w *Worker) beginSession(c *client) {
 // adoptScript switches a client to its population's latest script (compiled configuration), unless that would change
 // its route. It reports whether the client now has that script.
 func (w *Worker) adoptScript(c *client) bool {
-	s := c.population.script.forClient(c.id)
-	if old := c.main.script.script; old != s && s.sameRoute(old) {
+	s := c.population.script.ForClient(c.id)
+	if old := c.main.script.script; old != s && s.SameRoute(old) {
 		c.main.script = w.bind(s)
 		w.syncBackgrounds(c)
 	}
@@ -117,7 +117,7 @@ func (c *client) advancePace() {
 	if pace := c.population.script.Pace; pace > 0 {
 		c.sessionDue = traffic.Later(c.sessionDue, pace)
 		c.countMissedSessions(c.sessionDue, c.main.due)
-		c.sessionDue = max(c.sessionDue, c.main.due)
+		c.sessionDue, c.valueWait = max(c.sessionDue, c.main.due), 0
 	}
 }
 
@@ -132,7 +132,7 @@ func (c *client) countMissedSessions(due, until time.Duration) {
 	if c.departure != nil {
 		until = min(until, c.departure.began)
 	}
-	c.main.script.worker.part(c).addOverrun(max(until-due, 0), pace)
+	c.main.script.worker.part(c).addOverrun(max(until-due-c.valueWait, 0), pace)
 }
 
 func (part *lineagePart) addOverrun(overrun, pace time.Duration) {

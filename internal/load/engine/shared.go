@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/revision"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 )
@@ -41,8 +42,8 @@ func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	specs := rev.Simulation.Shared
 	states, clients := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
 	for i, spec := range specs {
-		s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
-		s.auxiliary, s.providers = "client."+spec.Name, r.neededProviders
+		s := revision.NewScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
+		s.Auxiliary, s.Providers = "client."+spec.Name, r.neededProviders
 		clients[i] = e.sharedClientFor(s)
 		states[i] = clients[i].state
 		if !clients[i].up && clients[i].dependencies == nil {
@@ -68,7 +69,7 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 		e.shared = append(e.shared, sh)
 	}
 	sh := e.shared[i]
-	sh.scripts = append(slices.DeleteFunc(sh.scripts, func(old *script) bool { return old.run == s.run }), s)
+	sh.scripts = append(slices.DeleteFunc(sh.scripts, func(old *script) bool { return old.Run == s.Run }), s)
 	sh.setScript(s)
 	e.checkExistingState(sh, s)
 	e.applyOutages(sh.population)
@@ -77,7 +78,7 @@ func (e *Engine) sharedClientFor(s *script) *sharedClient {
 }
 
 // setScript counts the client's traffic for the run of s, from its next action on.
-func (sh *sharedClient) setScript(s *script) { sh.population.script, sh.population.run = s, s.run }
+func (sh *sharedClient) setScript(s *script) { sh.population.script, sh.population.run = s, s.Run }
 
 // wake starts the client if it is missing, or switches it to a new script.
 func (sh *sharedClient) wake(e *Engine, at time.Duration) {
@@ -128,7 +129,7 @@ func (e *Engine) detachShared(r *run) {
 			e.switchRun(sh, c, r)
 			return false
 		}
-		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.run == r })
+		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.Run == r })
 		sh.setScript(sh.scripts[len(sh.scripts)-1])
 		if c != nil && c.phase == betweenSessions {
 			e.first.adoptScript(c)
@@ -141,7 +142,7 @@ func (e *Engine) detachShared(r *run) {
 // run, which are then reopened for another.
 func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	for _, s := range sh.scripts {
-		if s.run != r && sh.population.run == r {
+		if s.Run != r && sh.population.run == r {
 			sh.setScript(s)
 		}
 	}
@@ -150,7 +151,7 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 	}
 	e.first.adoptScript(c)
 	for _, t := range c.polls() {
-		if t.script.run == r {
+		if t.script.Run == r {
 			e.first.closeHeldStreams(t)
 		}
 	}
@@ -158,7 +159,7 @@ func (e *Engine) switchRun(sh *sharedClient, c *client, r *run) {
 
 // uses reports whether any of a client's tasks is running under a run's script.
 func (c *client) uses(r *run) bool {
-	isForRun := func(t *task) bool { return t.script.run == r }
+	isForRun := func(t *task) bool { return t.script.Run == r }
 	return c.main.step != nil && isForRun(&c.main) || slices.ContainsFunc(c.polls(), isForRun)
 }
 
@@ -173,7 +174,7 @@ func (w *Worker) notifyStateChange(t *task) {
 	}
 	w.engine.lockWorkers()
 	for _, s := range sh.scripts {
-		for _, p := range s.run.populations {
+		for _, p := range s.Run.populations {
 			p.eachClient(w.engine.recheckWait)
 		}
 	}

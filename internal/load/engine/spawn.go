@@ -14,7 +14,7 @@ type vacancy struct {
 
 func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 	if len(p.vacancies) > 0 && p.vacancies[0].route != "" {
-		id = p.nextIDOnRoute(p.vacancies[0].route, id)
+		id = p.script.NextIDOnRoute(p.vacancies[0].route, &p.run.share, id)
 	}
 	c := e.newClient(p, id, due)
 	c.sessionDue = p.firstSessionDue(id, due)
@@ -118,7 +118,7 @@ func (n clientRemoved) apply(e *Engine) {
 	}
 	p.lineage.size--
 	e.scheduleResize(p.current)
-	if p.script.simulation.Limits.MaxClients > 0 {
+	if p.script.Simulation.Limits.MaxClients > 0 {
 		for _, other := range p.run.populations {
 			e.scheduleResize(other)
 		}
@@ -127,8 +127,8 @@ func (n clientRemoved) apply(e *Engine) {
 
 func (p *population) addVacancy(c *client) {
 	vacant := vacancy{sessionDue: c.sessionDue, backoffs: c.backoffs}
-	if s := p.script.forClient(c.id); !s.sameRoute(c.main.script.script) {
-		vacant.route = s.route
+	if s := p.script.ForClient(c.id); !s.SameRoute(c.main.script.script) {
+		vacant.route = s.Route
 	}
 	p.vacancies = append(p.vacancies, vacant)
 }

@@ -34,12 +34,15 @@ func (w *Worker) runStage(t *task) error {
 func (w *Worker) runDoEntry(t *task) {
 	switch phase := t.client.phase; {
 	case t.ticker == nil && phase == stopping:
-		t.failure = "" // on_stop cleans up all that it can
+		t.failure, t.lackedValues = "", false // on_stop cleans up all that it can
+	case t.lackedValues && t.failure == "":
+		w.endWithoutValues(t)
+		return
 	case t.ticker != nil && t.ticker.stopped:
 		t.doIndex = int32(len(t.step.Do))
 	}
 	if t.failure != "" {
-		t.stage = beforeThink
+		t.stage, t.lackedValues = beforeThink, false
 		return
 	}
 	if int(t.doIndex) == len(t.step.Do) {
@@ -90,7 +93,7 @@ func (w *Worker) wait(t *task) error {
 func (t *task) markWaitPassed() {
 	if s := t.script; !s.part.passedWaits[t.step] {
 		s.part.passedWaits[t.step] = true
-		s.run.precedents.MarkPassed(t.step)
+		s.Run.precedents.MarkPassed(t.step)
 	}
 }
 
@@ -207,8 +210,8 @@ func (w *Worker) notePath(c *client) {
 	if len(s.part.seenPaths) > metrics.MaxPaths {
 		return
 	}
-	if hash := s.paths.Hash(&c.path); !s.part.seenPaths[hash] {
+	if hash := s.Paths.Hash(&c.path); !s.part.seenPaths[hash] {
 		s.part.seenPaths[hash] = true
-		s.part.metrics.RecordPath(hash, w.now-s.run.start)
+		s.part.metrics.RecordPath(hash, w.now-s.Run.start)
 	}
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"math"
-	"time"
 
 	"github.com/simload/simload/internal/load/attempt"
 	"github.com/simload/simload/internal/load/choice"
@@ -10,29 +9,17 @@ import (
 	"github.com/simload/simload/internal/plugin/call"
 )
 
-// stream is the state of a call that receives messages.
-type stream struct {
-	messages int64
-	// lastMessage is when the latest message came. longestPause is the longest wait for one.
-	lastMessage, longestPause time.Duration
-	// closed is set once the engine has ended the stream. failure is set if an error made it do so.
-	closed  bool
-	failure attempt.Failure
-}
-
 // handleMessage applies on_message to one message of a call.
 func (w *Worker) handleMessage(c *pendingCall, reply *call.Reply) {
 	v := c.invocation
 	onMessage := v.action.OnMessage
-	if onMessage == nil || v.done || c.closed {
+	if onMessage == nil || v.done || c.Closed {
 		return
 	}
 	before, env, t := w.copyState(v), w.invocationEnv(v), v.task
-	env.Result = attempt.WithMessageFields(reply, c.messages)
-	env.Draw += uint64(c.messages+1) << messageDrawShift // each message gets its own random numbers
-	c.messages++
-	c.longestPause = max(c.longestPause, w.now-max(c.lastMessage, c.sentAt))
-	c.lastMessage = w.now
+	env.Result = attempt.WithMessageFields(reply, c.Messages)
+	env.Draw += uint64(c.Messages+1) << messageDrawShift // each message gets its own random numbers
+	c.NoteMessage(w.now)
 
 	wanted, err := choice.Holds(onMessage.When, env)
 	if wanted && err == nil {
@@ -44,12 +31,12 @@ func (w *Worker) handleMessage(c *pendingCall, reply *call.Reply) {
 		done, err = onMessage.Until.Bool(env)
 	}
 	if err != nil {
-		c.failure = attempt.ExprFailure(err)
+		c.Failure = attempt.ExprFailure(err)
 	}
 	if done || err != nil {
 		w.closeStream(c)
 	}
-	w.observeReply(v, trace.Received, reply, c.failure, before)
+	w.observeReply(v, trace.Received, reply, c.Failure, before)
 	if wanted && err == nil && len(onMessage.Set) > 0 {
 		w.notifyStateChange(t)
 	}
@@ -57,8 +44,8 @@ func (w *Worker) handleMessage(c *pendingCall, reply *call.Reply) {
 
 // closeStream ends a stream that is no longer needed. Its final reply finishes the invocation.
 func (w *Worker) closeStream(c *pendingCall) {
-	if !c.closed {
-		c.closed = true
+	if !c.Closed {
+		c.Closed = true
 		w.cancelCall(c)
 	}
 }
@@ -77,18 +64,4 @@ func (w *Worker) closeHeldStreams(t *task) {
 		}
 		v.retries = math.MaxInt32 - 1 // and it is not opened again
 	}
-}
-
-// finishStream corrects a stream's final reply: a cancellation that the engine asked for becomes a success, and an end
-// before `until` was true becomes a failure.
-func (c *pendingCall) finishStream(reply *call.Reply) attempt.Failure {
-	onMessage := c.invocation.action.OnMessage
-	switch {
-	case c.closed && (reply.Status == call.StatusCancelled || reply.Status == call.StatusOK || c.messages > 0):
-		reply.Status = call.StatusOK
-		return c.failure
-	case onMessage != nil && onMessage.Until != nil && reply.Status == call.StatusOK:
-		return attempt.Failure{Kind: "stream_ended", Message: "the stream ended before its until condition was true"}
-	}
-	return attempt.Failure{}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/override"
+	"github.com/simload/simload/internal/load/revision"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -64,15 +65,6 @@ func (e *Engine) syncAlone(r *run, start time.Duration, assignment state.Assignm
 	}
 }
 
-// firstRevisionFrom returns the first of the revisions whose number is at least the given one.
-func firstRevisionFrom(revisions []Revision, number int) (Revision, bool) {
-	i := slices.IndexFunc(revisions, func(rev Revision) bool { return rev.Number >= number })
-	if i < 0 {
-		return Revision{}, false
-	}
-	return revisions[i], true
-}
-
 func (e *Engine) scheduleUpdate(r *run) {
 	if len(r.updates) > 0 {
 		e.timers.Set(&r.updateTimer, r.start+r.updates[0].At)
@@ -85,7 +77,7 @@ func (r *run) wake(e *Engine, at time.Duration) {
 		return
 	}
 	update := r.updates[0]
-	rev, prepared := firstRevisionFrom(r.preparedRevisions, update.Revision)
+	rev, prepared := revision.FirstFrom(r.preparedRevisions, update.Revision)
 	if !prepared {
 		return // Sync is called again once the revision is prepared
 	}
@@ -106,7 +98,7 @@ func (r *run) wake(e *Engine, at time.Duration) {
 // snapshot's revision.
 func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, view RunView) bool {
 	from := view.Record.Sharing.Snapshot
-	rev, prepared := firstRevisionFrom(view.Prepared, from.Revision)
+	rev, prepared := revision.FirstFrom(view.Prepared, from.Revision)
 	// Only an agent that was there at the start has shards in its first assignment.
 	share := traffic.Share(assignment.Shards)
 	r.assignment = assignment
@@ -136,7 +128,7 @@ func (e *Engine) join(r *run, start time.Duration, assignment state.Assignment, 
 // must join again.
 func (r *run) missedReset(view RunView) bool {
 	s := &view.Record.Sharing
-	rev, prepared := firstRevisionFrom(view.Prepared, s.Snapshot.Revision)
+	rev, prepared := revision.FirstFrom(view.Prepared, s.Snapshot.Revision)
 	isPending := func(u state.ScheduledUpdate) bool { return u.Serial > r.updateSerial && u.Serial <= s.Snapshot.Serial }
 	return r.begun && !r.drained && r.assignment.Serial == 1 && r.assignment.Waiting &&
 		prepared && rev.Number == s.Snapshot.Revision && r.revision < rev.Number &&

@@ -32,7 +32,11 @@ func (w *Worker) awaitItem(v *invocation, name string) {
 	wait.pool, v.awaitingItem = name, true
 	if !v.Armed() {
 		v.deadline = w.now
-		w.timers.Set(&v.workerTimer, traffic.Later(w.now, v.action.TakeTimeout()))
+		limit := v.action.TakeTimeout()
+		if v.taker != nil {
+			limit = min(limit, maxHold)
+		}
+		w.timers.Set(&v.workerTimer, traffic.Later(w.now, limit))
 	}
 	w.notify(itemWanted{wait})
 }
@@ -101,7 +105,7 @@ func (w *Worker) failItemWait(v *invocation) {
 
 func (w *Worker) giveBackTakenItems(v *invocation) {
 	outcome := pool.Used
-	if v.attempts == 0 && v.action.Action.Provider != nil || v.awaitingItem {
+	if v.attempts == 0 && v.action.Action.Provider != nil || len(v.let) == 0 {
 		outcome = pool.Unused
 	}
 	for i, it := range v.items {

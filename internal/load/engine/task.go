@@ -75,6 +75,8 @@ type progress struct {
 	// hasSentOrWaited covers the current session. unreachable is set if the last call could not connect.
 	hasSentOrWaited, unreachable bool
 	advancing                    bool
+	// lackedValues is set once an action of the current `do` entry has stopped waiting for a queue.
+	lackedValues bool
 }
 
 // resumeAt records when the task's wait ended.
@@ -83,7 +85,7 @@ func (t *task) resumeAt(at time.Duration) { t.due, t.queueTime = at, 0 }
 // taskEnv points the worker's only expression environment at a task.
 func (w *Worker) taskEnv(t *task) *expr.Env {
 	c, env := t.client, &w.env
-	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
+	env.State, env.Params, env.Shared = c.state, t.script.Params, t.script.Shared
 	env.Seed, env.Draw, env.Nonce = c.seed, t.draw, c.population.run.nonce
 	self := &env.Self // set in place, which is faster than copying a new one
 	self.ID, self.Session, self.Population, self.Run = c.id, c.session, t.script.Name, c.population.run.id
@@ -164,7 +166,7 @@ func (w *Worker) abortTask(t *task) {
 		}
 		w.detach(t.invocations)
 	}
-	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
+	t.frame, t.callers, t.failure, t.lackedValues = frame{}, t.callers[:0], "", false
 }
 
 func (t *task) wake(w *Worker, at time.Duration) {

@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/revision"
 	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/load/trace"
 )
@@ -36,16 +37,18 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec trac
 	clear(r.parts[0].describedViolations)
 	clear(r.parts[0].scripts)
 	e.timers.Set(&p.timer, traffic.Later(e.now, spec.Test.Timeout))
+	e.queues.Release(r.id) // each pass begins with empty queues
+	e.useQueues(r, rev)
 	shared := e.attachShared(r, rev)
 	for i, roleSpec := range spec.Test.Roles {
-		s := newScript(r, rev, roleSpec.Population, rev.Simulation.Params, shared)
+		s := revision.NewScript(r, rev, roleSpec.Population, rev.Simulation.Params, shared)
 		p.roles = append(p.roles, e.startRole(roleSpec, s, spec.Items[i]))
 	}
 }
 
 // startRole starts the client of a role, in a population that never adds another.
 func (e *Engine) startRole(roleSpec *program.Role, s *script, it pool.Grant) *role {
-	r := s.run
+	r := s.Run
 	p := newManualPopulation(s, r.metrics.Sessions(s.Name))
 	p.ended = true
 	p.role = &role{Role: roleSpec, ClientResult: trace.ClientResult{ForcedSteps: map[*program.Step]bool{}}}
@@ -96,6 +99,7 @@ func (e *Engine) updatePass(run *run) {
 
 func (e *Engine) passResult(run *run, p *testPass) trace.PassResult {
 	sim := p.Test.Simulation
+	e.queues.Observe(run.id, run.metrics, e.now, e.now-p.began)
 	result := trace.PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began}
 	result.TimedOut, result.Aborted = p.timedOut, run.begun
 	result.Secrets = slices.Concat(sim.SecretsWithEnv(e.options.Getenv), e.formerSecrets)
@@ -107,7 +111,7 @@ func (e *Engine) passResult(run *run, p *testPass) trace.PassResult {
 		result.Aborted = result.Aborted || c.population.paused
 		result.Clients = append(result.Clients, r.ClientResult)
 		result.Secrets = sanitize.AppendSensitive(append(result.Secrets, r.secrets...), r.Client, r.State)
-		for i, values := range c.main.script.shared {
+		for i, values := range c.main.script.Shared {
 			result.Secrets = sanitize.AppendSensitive(result.Secrets, sim.Shared[i], values)
 		}
 	}

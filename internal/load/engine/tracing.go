@@ -11,8 +11,8 @@ import (
 
 // beginTrace begins the trace of a task that starts a behavior, if its simulation has a tracing block.
 func (w *Worker) beginTrace(t *task, name string) {
-	if s := t.script; s.simulation.Tracing != nil && w.options.Rehearsal == nil {
-		t.trace = w.spans.Begin(s.run.nonce, s.simulation.Tracing.Percent, w.now, func() span.Span {
+	if s := t.script; s.Simulation.Tracing != nil && w.options.Rehearsal == nil {
+		t.trace = w.spans.Begin(s.Run.nonce, s.Simulation.Tracing.Percent, w.now, func() span.Span {
 			return newSpan(name, s, t.client)
 		})
 	}
@@ -20,7 +20,7 @@ func (w *Worker) beginTrace(t *task, name string) {
 
 func newSpan(name string, s *boundScript, c *client) span.Span {
 	return span.Span{
-		Name: name, Run: s.run.id, Simulation: s.simulation.Name, Population: cmp.Or(s.auxiliary, s.Name), Route: s.route,
+		Name: name, Run: s.Run.id, Simulation: s.Simulation.Name, Population: cmp.Or(s.Auxiliary, s.Name), Route: s.Route,
 		Client: c.id, Session: c.session,
 	}
 }
@@ -35,5 +35,5 @@ func (w *Worker) recordSpan(c *pendingCall, reply *call.Reply, f attempt.Failure
 	if !s.Interrupted {
 		s.Error = strings.Clone(f.Kind)
 	}
-	w.spans.AddAttempt(s, v.parentSpan, c.id, c.sentAt, w.now)
+	w.spans.AddAttempt(s, v.parentSpan, c.id, c.SentAt, w.now)
 }

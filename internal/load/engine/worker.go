@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/inflight"
 	"github.com/simload/simload/internal/load/mailbox"
+	"github.com/simload/simload/internal/load/queue"
 	"github.com/simload/simload/internal/load/span"
 	"github.com/simload/simload/internal/load/timers"
 	"github.com/simload/simload/internal/plugin/call"
@@ -54,6 +55,9 @@ type Worker struct {
 	sharedDeparture *departure
 	prefetched      []*invocation
 	spans           span.Recorder
+	queues          *queue.Port
+	// observedPuts are shown after the action that made them.
+	observedPuts []queuedValue
 
 	// These collect what the current Step passes on. args backs the Args of the calls in batches.
 	notices []notice
@@ -80,6 +84,7 @@ func newWorker(e *Engine, index int) *Worker {
 		calls: inflight.Table[pendingCall]{Worker: index, Limit: e.callLimit}, env: expr.Env{Getenv: e.options.Getenv},
 		spans: span.NewRecorder(e.options.Epoch, index),
 	}
+	w.queues = e.queues.NewPort(index, w.requestStep)
 	return w
 }
 
@@ -127,6 +132,7 @@ func (w *Worker) receiveAll(replies []call.Reply) {
 	for i := range replies {
 		w.receive(&replies[i])
 	}
+	w.queues.Resume(w.now)
 	w.abandonOverdue()
 	w.sendBacklog()
 }
@@ -139,6 +145,12 @@ func (w *Worker) finishStep() *Output {
 		w.moveClients()
 		w.calls.ReleaseRoom()
 		next = w.nextCallCheck()
+	}
+	if w.queues.MustResume() {
+		next = w.now
+	}
+	if w.index > 0 && w.engine.queues.HasTraffic() {
+		w.requestStep(0)
 	}
 	w.parkIdleClients()
 	out := &w.out

@@ -17,8 +17,8 @@ func (s *Set) noteTraffic() {
 // HasTraffic reports whether Collect should be called. It takes no lock, and is always false for a local Set.
 func (s *Set) HasTraffic() bool { return s.hasTraffic.Load() }
 
-// Deliver gives the cluster's items to the longest waiters. The next Collect returns those that nobody wants.
-func (s *Set) Deliver(name string, items []Item, served []*Waiter) []*Waiter {
+// deliver gives the cluster's items to the longest waiters. The next Collect returns those that nobody wants.
+func (s *Set) deliver(name string, items []Item, served []*Taker) []*Taker {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := s.queueNamed(name)
@@ -48,7 +48,7 @@ func (s *Set) Collect() (all []Traffic) {
 			all = append(all, t)
 		}
 		q.puts, q.returned, q.reportedWaiting = nil, nil, t.Waiting
-		if len(q.users) == 0 {
+		if len(q.waiting) == 0 {
 			s.discard(q.name)
 		}
 	}
@@ -71,14 +71,14 @@ func (s *Set) ReturnPartial() {
 	}
 }
 
-func (q *Queue) returnAllBut(keep int) {
+func (q *queue) returnAllBut(keep int) {
 	for q.items.len() > keep {
 		q.returned = append(q.returned, q.items.dropNewest())
 	}
 }
 
 // wanted returns how many of a queue's items its waiters could use, given what is here of the queues before it.
-func (q *Queue) wanted() (total int) {
+func (q *queue) wanted() (total int) {
 	for _, d := range q.demands {
 		takers := d.waiters.Len()
 		for _, part := range d.parts {
@@ -92,4 +92,4 @@ func (q *Queue) wanted() (total int) {
 	return total
 }
 
-func compareNames(a, b *Queue) int { return cmp.Compare(a.name, b.name) }
+func compareNames(a, b *queue) int { return cmp.Compare(a.name, b.name) }

@@ -7,36 +7,37 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/metrics"
 )
 
 // Set is the queues of one agent. It is safe for concurrent use. One lock guards all its queues, so that a taker gets
-// a value from each of several or from none.
+// a value from each of several or from none. Clients reach it through their worker's Port.
 //
-// A method that may end waits appends those waiters to its argument served. The caller must wake their owners.
+// A method that may end waits appends those takers to its argument served, and the Port wakes them.
 type Set struct {
 	remote bool
 	// hasTraffic is set while Collect may have something to return.
 	hasTraffic atomic.Bool
 
 	mu     sync.Mutex
-	queues map[string]*Queue
+	queues map[string]*queue
 	// lastWaiter numbers the waiters in the order in which they came.
 	lastWaiter uint64
 }
 
-// Queue is one queue of a Set.
-type Queue struct {
+// queue is one queue of a Set.
+type queue struct {
 	name     string
 	capacity int
-	// users are the ids of the runs that keep the queue in being.
-	users []string
+	// waiting counts the takers that wait, by run. The queue exists as long as it has an entry.
+	waiting map[string]*atomic.Int64
 	// items are those that no taker has. In a remote Set they have been delivered.
 	items     buffer
 	lastOrder uint64
 	// reserved counts the items that takers have and have not yet sent.
 	reserved atomic.Int64
 	// demands are those that include this queue.
-	demands []*Demand
+	demands []*demand
 
 	// These are used only in a remote Set.
 	puts, returned  []Item
@@ -44,24 +45,23 @@ type Queue struct {
 }
 
 // NewSet returns a Set without queues.
-func NewSet(remote bool) *Set { return &Set{remote: remote, queues: map[string]*Queue{}} }
+func NewSet(remote bool) *Set { return &Set{remote: remote, queues: map[string]*queue{}} }
 
 // Use makes a run a user of a queue, and sets the queue's capacity. A queue that shrinks keeps the values that it has.
-func (s *Set) Use(run string, spec *program.Queue) *Queue {
+func (s *Set) Use(run string, spec *program.Queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := s.queueNamed(spec.Name)
 	q.capacity = spec.Capacity
-	if !slices.Contains(q.users, run) {
-		q.users = append(q.users, run)
+	if q.waiting[run] == nil {
+		q.waiting[run] = new(atomic.Int64)
 	}
-	return q
 }
 
-func (s *Set) queueNamed(name string) *Queue {
+func (s *Set) queueNamed(name string) *queue {
 	q := s.queues[name]
 	if q == nil {
-		q = &Queue{name: name}
+		q = &queue{name: name, waiting: map[string]*atomic.Int64{}}
 		s.queues[name] = q
 	}
 	return q
@@ -72,8 +72,8 @@ func (s *Set) Release(run string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, q := range s.queues {
-		q.users = slices.DeleteFunc(q.users, func(user string) bool { return user == run })
-		if len(q.users) == 0 && !s.remote {
+		delete(q.waiting, run)
+		if len(q.waiting) == 0 && !s.remote {
 			s.discard(name)
 		}
 	}
@@ -84,13 +84,13 @@ func (s *Set) discard(name string) {
 	delete(s.queues, name)
 	for _, d := range slices.Clone(q.demands) {
 		for _, part := range d.parts {
-			part.queue.demands = slices.DeleteFunc(part.queue.demands, func(other *Demand) bool { return other == d })
+			part.queue.demands = slices.DeleteFunc(part.queue.demands, func(other *demand) bool { return other == d })
 		}
 	}
 }
 
-// Put adds an item to a queue, and reports false if the queue is full. An item that a waiter gets needs no room.
-func (s *Set) Put(q *Queue, it Item, served []*Waiter) (_ []*Waiter, accepted bool) {
+// put adds an item to a queue, and reports false if the queue is full. An item that a waiter gets needs no room.
+func (s *Set) put(q *queue, it Item, served []*Taker) (_ []*Taker, accepted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.remote {
@@ -110,13 +110,22 @@ func (s *Set) Put(q *Queue, it Item, served []*Waiter) (_ []*Waiter, accepted bo
 	return served, true
 }
 
-// Level returns how many values a local queue holds, with those that takers have yet to send, and the age of the oldest
-// that no taker has.
-func (s *Set) Level(q *Queue, now time.Duration) (depth int64, oldest time.Duration) {
+// Observe records in a run's metrics the level of each queue that the run uses, at a time on the engine's clock and on
+// the run's. The depth includes the values that takers have yet to send. In a remote Set it is left to the cluster.
+func (s *Set) Observe(run string, m *metrics.Set, now, elapsed time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if q.items.len() > 0 {
-		oldest = max(now-q.items.oldest().PutAt, 0)
+	for name, q := range s.queues {
+		if q.waiting[run] == nil {
+			continue
+		}
+		level := metrics.QueueLevel{Waiting: q.waiting[run].Load()}
+		if !s.remote {
+			level.Depth = int64(q.items.len()) + q.reserved.Load()
+		}
+		if !s.remote && q.items.len() > 0 {
+			level.Oldest = max(now-q.items.oldest().PutAt, 0)
+		}
+		m.Queue(name).Observe("", elapsed, level)
 	}
-	return int64(q.items.len()) + q.reserved.Load(), oldest
 }

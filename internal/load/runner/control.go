@@ -68,6 +68,9 @@ func (c *control) step(now time.Duration, replies []call.Reply) time.Duration {
 	if out.HasPoolRequests {
 		options.OnPoolRequests()
 	}
+	if out.HasQueueTraffic {
+		options.OnQueueTraffic()
+	}
 	for _, p := range out.Prepared {
 		c.preparing[p.Run] <- p.Err
 		delete(c.preparing, p.Run)

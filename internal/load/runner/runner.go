@@ -39,6 +39,9 @@ type Options struct {
 	OnSpans func([]span.Span)
 	// OnPoolRequests is called when the engine has requests for the pools. If it is nil, PoolRequestsReady is signalled.
 	OnPoolRequests func()
+	// RemoteQueues is passed to the engine. OnQueueTraffic is then called when it has traffic for Engine.CollectQueues.
+	RemoteQueues   bool
+	OnQueueTraffic func()
 	Workers        Workers
 	// Observe and SkipThinking are passed to the engine. Observe needs one worker.
 	Observe      func(trace.Event)
@@ -90,6 +93,7 @@ func New(o Options) *Runner {
 		loop: newLoop(r, 0), gate: deadline.Gate{Deadline: o.Deadline.get()}, preparing: map[string]chan<- error{},
 		engine: engine.New(engine.Options{
 			Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
+			RemoteQueues: o.RemoteQueues,
 		}),
 	}
 	r.providers, r.control = newProviders(r), c

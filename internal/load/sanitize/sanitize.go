@@ -176,6 +176,15 @@ func ShowState(client *program.Client, slot int, x value.Value, secrets []string
 	return redact.Text(x.String(), secrets)
 }
 
+// ShowQueued returns a value of a queue as JSON text that is safe to show.
+func ShowQueued(q *program.Queue, x value.Value, secrets []string) string {
+	isWhole := func(path program.Path) bool { return len(path) == 0 }
+	if q.Taint.All || slices.ContainsFunc(q.Credentials, isWhole) {
+		return redact.Masked
+	}
+	return redact.Text(x.String(), q.AppendSecrets(secrets, x))
+}
+
 // AppendSensitive appends the secrets in a client's state: sensitive values, and credentials within other values.
 func AppendSensitive(secrets []string, client *program.Client, state []value.Value) []string {
 	for slot, x := range state {
@@ -191,12 +200,12 @@ func appendOfSlot(secrets []string, client *program.Client, slot int, x value.Va
 	return AppendCredentials(secrets, client.Credentials[slot], x)
 }
 
-// AppendReplySecrets appends the secrets that a reply would have put in a client's state, had its action succeeded.
-// result is the reply's JSON. It changes env's Result.
+// AppendReplySecrets appends the secrets that a reply would have put in a client's state or in a queue, had its action
+// succeeded. result is the reply's JSON. It changes env's Result.
 func AppendReplySecrets(
 	secrets []string, client *program.Client, a *program.Effects, env *expr.Env, result string,
 ) []string {
-	if result == "" || len(a.Set) == 0 {
+	if result == "" || len(a.Set)+len(a.Put) == 0 {
 		return secrets
 	}
 	env.Result = value.Parse(result)
@@ -206,6 +215,11 @@ func AppendReplySecrets(
 		}
 		if x, err := set.Value.Eval(env); err == nil {
 			secrets = appendOfSlot(secrets, client, set.Slot, x)
+		}
+	}
+	for _, put := range a.Put {
+		if x, err := put.Value.Eval(env); err == nil {
+			secrets = put.Queue.AppendSecrets(secrets, x)
 		}
 	}
 	return AppendCredentials(secrets, a.Credentials, env.Result)

@@ -2,6 +2,7 @@
 package trace
 
 import (
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/lang/expr"
@@ -22,6 +23,9 @@ const (
 	Thinking                       // nothing; Took is the think time
 	FailedToStart                  // nothing; Error is why
 	Finished                       // the behavior of a session; Error is why it failed
+	AwaitingValue                  // the queues that an action waits for, as "queue.a and queue.b"
+	TookValue                      // a queue; Value is what an action took from it
+	PutValue                       // a queue; Value is what an action put, and Error is set if the queue was full
 )
 
 // ClientRef identifies a client.
@@ -46,6 +50,8 @@ type Event struct {
 	Exchange string
 	Error    string
 	Changes  []Change
+	// Value is a queue's value, as JSON text.
+	Value string
 
 	// InOnStop is set for an event of the client's on_stop.
 	InOnStop bool
@@ -55,6 +61,9 @@ type Event struct {
 	// UnhandledTimeout names the step of a wait that timed out with no on_timeout.
 	UnhandledTimeout string
 }
+
+// NameQueues returns the names of queues as they are written in a message.
+func NameQueues(names []string) string { return "queue." + strings.Join(names, " and queue.") }
 
 // InvocationID is the same for all the attempts of one use of an action.
 type InvocationID struct{ Client, Draw uint64 }

@@ -1,0 +1,119 @@
+package queue
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/mailbox"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// Port is one worker's way to a Set, and is used only by that worker. A put or a take holds the Set's lock for a
+// moment. Only a taker that had to wait gets a message.
+type Port struct {
+	set    *Set
+	worker int
+	// requestStep asks for another worker to call Resume.
+	requestStep func(worker int)
+	// inbox has the takers whose waits other ports, or this one, have ended.
+	inbox  mailbox.Mailbox[*Taker]
+	served []*Taker
+	free   []*Taker
+}
+
+// NewPort returns the Port of a worker.
+func (s *Set) NewPort(worker int, requestStep func(worker int)) *Port {
+	return &Port{set: s, worker: worker, requestStep: requestStep}
+}
+
+// wake tells the ports of the takers that have just been served.
+func (p *Port) wake(served []*Taker, now time.Duration) {
+	for _, t := range served {
+		to := t.access.port
+		t.servedAt = now
+		to.inbox.Post(t)
+		if to != p {
+			p.requestStep(to.worker)
+		}
+	}
+	clear(served)
+	p.served = served[:0]
+}
+
+// MustResume reports whether Resume has work to do.
+func (p *Port) MustResume() bool { return p.inbox.Len() > 0 }
+
+// Resume calls the owner of each of this worker's takers that has been served.
+func (p *Port) Resume(now time.Duration) {
+	p.inbox.Read(func(t *Taker) {
+		if t.waiting {
+			at := max(min(t.servedAt, now), t.Since)
+			t.endWait(at)
+			t.owner.Served(at)
+		}
+	})
+}
+
+// Deliver gives a remote Set's takers the items that the cluster has sent, oldest item to longest waiter.
+func (p *Port) Deliver(name string, items []Item, now time.Duration) {
+	p.wake(p.set.deliver(name, items, p.served), now)
+}
+
+// Access is what one action of a run does with queues, on one worker.
+type Access struct {
+	port *Port
+	run  string
+	// puts are indexed like Action.AllPuts, takes like Action.TakeValues, and waits like the demand's parts.
+	puts, takes, waits []counted
+	demand             *demand
+}
+
+// counted is a queue with a run's counters for it.
+type counted struct {
+	queue   *queue
+	metrics *metrics.Queue
+	waiting *atomic.Int64
+}
+
+// Bind returns the Access of an action, or nil if it uses no queue. The run must be a user of the action's queues.
+func (p *Port) Bind(run string, action *program.Action, m *metrics.Set) *Access {
+	puts := action.AllPuts()
+	if len(puts)+len(action.TakeValues) == 0 {
+		return nil
+	}
+	p.set.mu.Lock()
+	defer p.set.mu.Unlock()
+	count := func(name string) counted {
+		q := p.set.queues[name]
+		return counted{q, m.Queue(name), q.waiting[run]}
+	}
+	a := &Access{port: p, run: run}
+	for _, put := range puts {
+		a.puts = append(a.puts, count(put.Queue.Name))
+	}
+	var queues []*queue
+	for _, spec := range action.TakeValues {
+		a.takes, queues = append(a.takes, count(spec.Name)), append(queues, p.set.queues[spec.Name])
+	}
+	if len(queues) > 0 {
+		a.demand = demandFor(queues)
+		for _, part := range a.demand.parts {
+			a.waits = append(a.waits, count(part.queue.name))
+		}
+	}
+	return a
+}
+
+// Put adds a copy of a value for one of Action.AllPuts, and counts it. It reports false if the queue was full.
+func (a *Access) Put(index int, x value.Value, now time.Duration) (accepted bool) {
+	to, p := &a.puts[index], a.port
+	served, accepted := p.set.put(to.queue, Item{Value: x.Clone(), PutAt: now, Run: a.run}, p.served)
+	p.wake(served, now)
+	to.metrics.Put++
+	if !accepted {
+		to.metrics.Dropped++
+	}
+	return accepted
+}
