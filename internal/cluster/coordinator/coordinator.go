@@ -296,5 +296,5 @@ func (c *Coordinator) findStop(now time.Time, r *run, cannotRun string) *state.S
 			return &state.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}
 	}
-	return c.checkExhaustedPools(now, r)
+	return cmp.Or(c.checkExhaustedPools(now, r), c.checkStarved(r))
 }

@@ -46,6 +46,8 @@ type run struct {
 	pendingHalt *state.Stop
 	// exhaustedSince is when the run began to wait only for exhausted pools, on the run's clock, or 0.
 	exhaustedSince time.Duration
+	// starvation is nil unless the run waits only for queues that nothing can fill.
+	starvation *starvation
 	// mayInjectFaults is set until every proxy has removed the run's faults for good. The run cannot end before then.
 	mayInjectFaults bool
 	// onlyFlushing is set once the run would have ended, but for an agent's OTLP export.
