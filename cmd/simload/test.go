@@ -50,6 +50,7 @@ func (a *app) try() *cobra.Command {
 	}
 	a.addVariableFlags(c)
 	c.Flags().StringVar(&o.Simulation, "simulation", "", "take params and the area from the simulation of this `name`")
+	c.Flags().StringArrayVar(&o.Puts, "put", nil, "begin with a value in a queue, as `name=value`; may be repeated")
 	c.Flags().Int64Var(&seed, "seed", 0, "make the same random choices as the try that had this `number`")
 	return c
 }

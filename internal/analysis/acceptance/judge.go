@@ -29,6 +29,7 @@ const (
 	kindWait        FailureKind = "wait"
 	kindNothingSent FailureKind = "nothing_sent"
 	kindItem        FailureKind = "item"
+	kindQueue       FailureKind = "queue"
 )
 
 // Failure is one reason why a test failed. Secrets are masked.
@@ -112,6 +113,9 @@ func forMechanism(t program.Test, faulty bool) *program.Test {
 // checkIncidents fails a pass that had an incident that the test does not expect, or that sent nothing.
 func (verdict *PassVerdict) checkIncidents(t *program.Test, p Pass) {
 	verdict.Failures = append(verdict.Failures, incidentFailures(t, p.PassResult, p.Incidents)...)
+	if len(verdict.Failures) == 0 {
+		verdict.Failures = queueFailures(t, p.Metrics)
+	}
 	sent := p.Metrics.SummarizeSent(p.Took, t.Simulation.Declared).Count
 	if len(verdict.Failures) == 0 && sent == 0 {
 		const message = "The test sent nothing, so it says nothing of the target."
@@ -154,6 +158,9 @@ func sessionFailure(t *program.Test, r *program.Role, client trace.ClientResult)
 	if n := len(client.Steps); n > 0 {
 		where = "step " + client.Steps[n-1]
 		what = "failed in " + where
+	}
+	if len(client.Awaited) > 0 {
+		where += ", waiting for " + trace.NameQueues(client.Awaited) + ","
 	}
 	if client.TimedOut {
 		message := fmt.Sprintf("%s was still in %s at the timeout, %s.", r.Name, where, value.FormatDuration(t.Timeout))

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/inprocess"
 	"github.com/simload/simload/internal/command/workspace"
@@ -31,6 +32,8 @@ type Options struct {
 	Behavior string
 	// Simulation supplies the params and the geographic area. "" means the first simulation that runs the behavior.
 	Simulation string
+	// Puts are values to begin with in queues, each written as NAME=VALUE.
+	Puts []string
 	// Seed is nil to use the simulation's seed, or else a random one.
 	Seed    *int64
 	Signals <-chan os.Signal
@@ -64,11 +67,18 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (Result, error)
 	if err := l.RequireEnvironment(sim); err != nil {
 		return Result{}, err
 	}
+	values, err := parsePuts(o.Puts, sim)
+	if err != nil {
+		return Result{}, err
+	}
 	spec := config.NewRunSpec(sim)
 	if o.Seed != nil {
 		spec.Seed = *o.Seed
 	}
-	x := &execution{options: o, loaded: l, id: spec.Run, done: make(chan struct{}), tooLong: make(chan struct{})}
+	x := &execution{
+		options: o, loaded: l, id: spec.Run, values: values,
+		done: make(chan struct{}), tooLong: make(chan struct{}),
+	}
 	runnerOptions := runner.Options{OnSample: x.addSample, Observe: x.observe, SkipThinking: true}
 	if x.runner, err = inprocess.NewRunner(ctx, w, o.Signals, runnerOptions); err != nil {
 		return Result{}, err
@@ -80,32 +90,44 @@ func Run(ctx context.Context, w *workspace.Workspace, o Options) (Result, error)
 
 	result.Invariants = x.totals.InvariantResults(sim.Declared.Invariants)
 	if result.Result == state.ResultPassed {
-		x.judge(&result, x.totals.Summarize(0, sim.Declared))
+		x.judge(&result, sim, x.totals.Summarize(0, sim.Declared))
 	}
 	return result, err
 }
 
 // execution is a try in progress.
 type execution struct {
-	options       Options
-	loaded        *config.Loaded
-	runner        *inprocess.Runner
-	leaser        *inprocess.Leaser
-	id            string
+	options Options
+	loaded  *config.Loaded
+	runner  *inprocess.Runner
+	leaser  *inprocess.Leaser
+	id      string
+	// values are those that each queue begins with.
+	values        map[string][]value.Value
 	done, tooLong chan struct{}
 
 	// Only the runner's goroutine may use these until the runner is closed.
 	totals    metrics.Set
 	incidents acceptance.IncidentRecorder
 	events    int
+	// starvedOf names the queues that the session was ended for, since nothing could fill them.
+	starvedOf []string
 }
 
 // judge fails the result of a session that was not stopped, if anything went wrong in it.
-func (x *execution) judge(result *Result, summary metrics.Summary) {
+func (x *execution) judge(result *Result, sim *program.Simulation, summary metrics.Summary) {
 	completed := summary.Sessions.Completed > 0
 	for _, incident := range x.incidents.Take() {
 		if completed || incident.Block != "" {
 			result.Failures = append(result.Failures, incident.String())
+		}
+	}
+	if len(x.starvedOf) > 0 {
+		result.Failures = append(result.Failures, fmt.Sprintf("The session waited for %s, and a try has no other client to "+
+			"put a value. Give it one with -put %s=VALUE.", trace.NameQueues(x.starvedOf), x.starvedOf[0]))
+	} else if completed {
+		for _, problem := range acceptance.QueueProblems(sim, &x.totals) {
+			result.Failures = append(result.Failures, problem.Message)
 		}
 	}
 	if completed && summary.Count == 0 {
@@ -119,6 +141,11 @@ func (x *execution) judge(result *Result, summary metrics.Summary) {
 
 func (x *execution) addSample(s metrics.Sample) {
 	x.totals.Merge(s.Metrics)
+	reports := []state.QueueWaits{s.QueueWaits}
+	if population, queues := state.Starved(reports, state.FillableQueues(reports)); population != "" {
+		x.starvedOf = queues
+		x.runner.Drain(x.id)
+	}
 	if s.Stage == state.StageDone {
 		close(x.done)
 	}
@@ -161,6 +188,7 @@ func (x *execution) run(ctx context.Context, seed int64, sim *program.Simulation
 			} else if err != nil {
 				return result, err
 			}
+			x.runner.Do(x.preloadQueues)
 			x.runner.Start(x.id, rev)
 		case <-tooLong:
 			tooLong = nil

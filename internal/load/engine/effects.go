@@ -87,24 +87,9 @@ func (v *invocation) commitEffects(a *program.Effects, env *expr.Env, stamp uint
 		if len(a.Put) > 0 {
 			s.worker.putValues(v, a, rest[:len(a.Put)])
 		}
-		v.recordNumbers(a, rest[len(a.Put):])
+		attempt.RecordNumbers(s.part.metrics, a, rest[len(a.Put):])
 	}
 	return nil
-}
-
-// recordNumbers counts the evaluated outcomes, and then the measures. Null adds nothing.
-func (v *invocation) recordNumbers(a *program.Effects, numbers []value.Value) {
-	counters := v.action.script.part.metrics
-	for i, x := range numbers {
-		if x.IsNull() {
-			continue
-		}
-		if number, _ := x.AsFloat(); i < len(a.Outcomes) {
-			*counters.Outcome(a.Outcomes[i].Name) += number
-		} else {
-			counters.Measure(a.Measures[i-len(a.Outcomes)].Name).Record(number)
-		}
-	}
 }
 
 // applyEffects commits effects, and checks the client's invariants on the new state. Pool checks are exempt, since

@@ -29,6 +29,9 @@ func (e *Engine) DeliverQueue(now time.Duration, name string, items []queue.Item
 	e.first.queues.Deliver(name, items, e.now)
 }
 
+// Queues returns the engine's queues.
+func (e *Engine) Queues() *queue.Set { return e.queues }
+
 // useQueues keeps the queues of a run's revision in being until the run ends.
 func (e *Engine) useQueues(r *run, rev Revision) {
 	for _, use := range rev.Simulation.Queues {

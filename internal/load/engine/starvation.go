@@ -5,6 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -66,4 +67,22 @@ func (e *Engine) awaitedQueues(p *population) (awaits [][]string) {
 		}
 	}
 	return awaits
+}
+
+// failStarvedRoles fails the sessions of a pass whose clients all wait for values that none of them can put.
+func (e *Engine) failStarvedRoles(p *testPass) {
+	canGoOn := func(r *role) bool {
+		c := r.client
+		return c.phase != removed &&
+			(c.departure != nil || r.Client.PutsInBackground() || e.awaitedQueues(c.population) == nil)
+	}
+	if slices.ContainsFunc(p.roles, canGoOn) {
+		return
+	}
+	for _, r := range p.roles {
+		if awaits := e.awaitedQueues(r.client.population); awaits != nil && !r.Repeats {
+			r.Failure = "it waited for " + trace.NameQueues(slices.Concat(awaits...)) + ", which no client could still fill"
+			e.drainPopulation(r.client.population)
+		}
+	}
 }

@@ -68,6 +68,7 @@ func (p *testPass) wake(e *Engine, _ time.Duration) {
 	for _, r := range p.roles {
 		if c := r.client; r.isActive() {
 			p.timedOut, r.TimedOut = p.timedOut || !r.Repeats, !r.Repeats
+			r.Awaited = slices.Concat(e.awaitedQueues(c.population)...)
 			e.drainPopulation(c.population)
 			if c.phase != removed && !c.departure.graceOver {
 				e.first.timers.Set(&c.departure.workerTimer, e.now)
@@ -79,6 +80,7 @@ func (p *testPass) wake(e *Engine, _ time.Duration) {
 // updatePass stops the repeating clients once all others have finished, and ends the pass once every client is gone.
 func (e *Engine) updatePass(run *run) {
 	p := run.pass
+	e.failStarvedRoles(p)
 	anyUnfinished := slices.ContainsFunc(p.roles, func(r *role) bool { return !r.Repeats && r.isActive() })
 	for _, r := range p.roles {
 		if !anyUnfinished && r.client.departure == nil {

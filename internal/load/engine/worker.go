@@ -149,9 +149,6 @@ func (w *Worker) finishStep() *Output {
 	if w.queues.MustResume() {
 		next = w.now
 	}
-	if w.index > 0 && w.engine.queues.HasTraffic() {
-		w.requestStep(0)
-	}
 	w.parkIdleClients()
 	out := &w.out
 	for i := range out.Batches {

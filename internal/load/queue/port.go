@@ -15,7 +15,7 @@ import (
 type Port struct {
 	set    *Set
 	worker int
-	// requestStep asks for another worker to call Resume.
+	// requestStep asks for a step of another worker. Worker 0 is the one that looks at Set.HasTraffic.
 	requestStep func(worker int)
 	// inbox has the takers whose waits other ports, or this one, have ended.
 	inbox  mailbox.Mailbox[*Taker]
@@ -28,8 +28,12 @@ func (s *Set) NewPort(worker int, requestStep func(worker int)) *Port {
 	return &Port{set: s, worker: worker, requestStep: requestStep}
 }
 
-// wake tells the ports of the takers that have just been served.
+// wake follows each change to the Set. It tells the ports of the takers that have been served, and in a remote Set
+// the worker that passes on the traffic.
 func (p *Port) wake(served []*Taker, now time.Duration) {
+	if p.set.remote && p.worker != 0 {
+		p.requestStep(0)
+	}
 	for _, t := range served {
 		to := t.access.port
 		t.servedAt = now

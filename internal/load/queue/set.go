@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 )
@@ -108,6 +109,17 @@ func (s *Set) put(q *queue, it Item, served []*Taker) (_ []*Taker, accepted bool
 		return served, false
 	}
 	return served, true
+}
+
+// Preload adds values to a local queue that nobody waits for yet, whatever its capacity. They count as nobody's puts.
+func (s *Set) Preload(name string, values []value.Value, now time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := s.queueNamed(name)
+	for _, x := range values {
+		q.lastOrder++
+		q.items.insert(Item{Value: x, PutAt: now, Order: q.lastOrder})
+	}
 }
 
 // Observe records in a run's metrics the level of each queue that the run uses, at a time on the engine's clock and on

@@ -59,6 +59,7 @@ func (t *Taker) Take(now time.Duration) bool {
 	taken := t.access.port.set.take(t)
 	if !taken {
 		t.waiting, t.Since = true, now
+		t.access.port.wake(t.access.port.served, now)
 		for _, q := range t.access.waits {
 			q.metrics.Waits++
 			q.waiting.Add(1)

@@ -44,6 +44,8 @@ type ClientResult struct {
 	Failure string
 	// TimedOut is set if the test's timeout ended its session.
 	TimedOut bool
+	// Awaited names the queues that it was waiting for then.
+	Awaited []string
 	// RecentErrors are its last few failed attempts, masked.
 	RecentErrors []string
 	// Connected is set once an attempt may have reached its target.

@@ -2,6 +2,7 @@
 package trace
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -62,8 +63,10 @@ type Event struct {
 	UnhandledTimeout string
 }
 
-// NameQueues returns the names of queues as they are written in a message.
-func NameQueues(names []string) string { return "queue." + strings.Join(names, " and queue.") }
+// NameQueues returns the distinct names of queues as they are written in a message.
+func NameQueues(names []string) string {
+	return "queue." + strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), " and queue.")
+}
 
 // InvocationID is the same for all the attempts of one use of an action.
 type InvocationID struct{ Client, Draw uint64 }
