@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -42,13 +43,41 @@ func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
 		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
 	}
 	if f.destroy {
-		return plan.MakeDestroy(ctx, a.workspace, a.inputs, f.scope.Only)
+		return a.makeDestroyPlan(ctx, f.scope.Only)
 	}
 	p, err := plan.Make(ctx, a.workspace, a.inputs, f.scope)
 	if err == nil {
 		a.out.Problems(p.Warnings)
 	}
 	return p, err
+}
+
+func (a *app) makeDestroyPlan(ctx context.Context, only []string) (*plan.Plan, error) {
+	p, err := plan.MakeDestroy(ctx, a.workspace, a.inputs, only)
+	if refusal, ok := errors.AsType[*plan.OtherTargetsError](err); ok {
+		return nil, fmt.Errorf("%w\nIf you meant another workspace, name it with -workspace. "+
+			"To stop the load that is running, give no variables:\n  %s", err, a.destroyCommand(refusal.Environment, only))
+	}
+	if err == nil {
+		a.out.Problems(p.Warnings)
+	}
+	return p, err
+}
+
+// destroyCommand returns the command line that destroys the same load without variables.
+func (a *app) destroyCommand(unsetEnv, only []string) string {
+	var words []string
+	if len(unsetEnv) > 0 {
+		words = []string{"env"}
+	}
+	for _, name := range unsetEnv {
+		words = append(words, "-u", name)
+	}
+	words = append(words, "simload", "destroy")
+	for _, address := range only {
+		words = append(words, "-target", address)
+	}
+	return a.commandLine(words, nil)
 }
 
 func (a *app) plan() *cobra.Command {
@@ -142,10 +171,11 @@ func (a *app) destroy() *cobra.Command {
 		Short: "Drain all load, and print its summary",
 		Long: "Starts no more sessions, gives the running ones their grace, runs on_stop, and prints the summary.\n" +
 			"It works from what was applied, so it needs no valid files, and no variables.\n" +
+			"It refuses variables that point at other targets than the running ones.\n" +
 			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := plan.MakeDestroy(c.Context(), a.workspace, a.inputs, targets)
+			p, err := a.makeDestroyPlan(c.Context(), targets)
 			if err != nil {
 				return err
 			}
@@ -200,6 +230,8 @@ func (a *app) approve(p *plan.Plan, flags applyFlags) error {
 		return nil // a missing flag must not keep load running
 	case canAsk && p.Empty():
 		return a.out.Confirm("Change the exports")
+	case canAsk && len(p.Moves) > 0:
+		return a.out.Confirm("Send this load to the new targets")
 	case canAsk:
 		return a.out.Confirm("Send this load")
 	}

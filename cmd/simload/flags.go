@@ -129,10 +129,7 @@ func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
 	if name != "" {
 		words = append(words, "-workspace", name)
 	}
-	if a.backend.givenURLs != "" {
-		b := state.Backend{URLs: strings.Split(a.backend.givenURLs, ",")}
-		words = append(words, "-backend", strings.Join(b.Addresses(), ","))
-	}
+	words = append(words, a.backend.given...)
 	if a.chdir != "" {
 		words = append(words, "-chdir", a.chdir)
 	}
@@ -152,9 +149,9 @@ const embeddedBackend = "embedded"
 // backendFlags say which store a command is for, and how to reach it.
 type backendFlags struct {
 	urls, workspace string
-	// givenURLs is -backend alone, without the environment's value.
-	givenURLs string
-	settings  state.Backend
+	// given are the flags that read found on the command line, with their values but without any password.
+	given    []string
+	settings state.Backend
 }
 
 type backendFlag struct {
@@ -185,8 +182,13 @@ func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
 
 // read returns the settings, but for the workspace, from the flags or else from the environment.
 func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
-	f.givenURLs = f.urls
 	for _, flag := range f.list() {
+		if text := *flag.value; text != "" && flag.value == &f.urls {
+			addresses := state.Backend{URLs: strings.Split(text, ",")}.Addresses()
+			f.given = append(f.given, "-"+flag.name, strings.Join(addresses, ","))
+		} else if text != "" {
+			f.given = append(f.given, "-"+flag.name, text)
+		}
 		*flag.value = cmp.Or(*flag.value, os.Getenv(flag.env))
 	}
 	if f.urls == embeddedBackend {

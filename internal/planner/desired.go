@@ -88,6 +88,8 @@ type Simulation struct {
 	// Definitions holds the settings of each block that the simulation uses, by its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
 	Variables   Variables            `json:"variables,omitzero"`
+	// Endpoints are not from NewDesired, since only the providers know them.
+	Endpoints Endpoints `json:"endpoints,omitzero"`
 }
 
 // Variables holds the variables that a simulation or a pool reads, and whether each is sensitive. Marking one changes

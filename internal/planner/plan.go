@@ -36,6 +36,8 @@ type Change struct {
 type Plan struct {
 	// Changes lists dependencies, then pools, then each simulation followed by its populations, in order of name.
 	Changes []Change
+	// Moves lists simulations, then pools, then dependencies.
+	Moves []Move
 	// Forecasts is by simulation. Diff leaves it for its caller to fill.
 	Forecasts map[string]state.Forecast
 
@@ -81,6 +83,7 @@ func Diff(d Desired, c Current, now time.Time) Plan {
 			p.add(simulationAddress(name), ln, d.Destinations)
 		}
 	}
+	p.findMoves(d, c)
 	return p
 }
 
@@ -139,13 +142,14 @@ func (p Plan) JSON(workspace string) ([]byte, error) {
 	return json.MarshalIndent(struct {
 		FormatVersion int                        `json:"format_version"`
 		Workspace     string                     `json:"workspace"`
+		Moves         []Move                     `json:"target_changes,omitempty"`
 		Changes       []Change                   `json:"changes"`
 		Firings       map[string][]time.Time     `json:"firings,omitempty"`
 		Forecast      map[string]state.Forecast  `json:"forecast"`
 		Faults        map[string]state.FaultJSON `json:"faults,omitempty"`
 		Warnings      []string                   `json:"warnings,omitempty"`
 	}{
-		1, workspace, append([]Change{}, p.Changes...),
+		1, workspace, p.Moves, append([]Change{}, p.Changes...),
 		p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings,
 	}, "", "  ")
 }

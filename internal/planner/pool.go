@@ -22,6 +22,8 @@ type Pool struct {
 	// Peak is the largest number of items that closed populations hold at once.
 	Peak      int       `json:"peak,omitempty"`
 	Variables Variables `json:"variables,omitzero"`
+	// Endpoints are where the checks and fixes are sent.
+	Endpoints Endpoints `json:"endpoints,omitzero"`
 }
 
 // CurrentPool is a pool that has been applied, with its ledger's counts.
@@ -57,7 +59,8 @@ func diffPool(want *Pool, current *CurrentPool, changedEnv []string) (ln line, w
 		return line{action: Delete, value: itemsText(len(current.Applied.Items.Keys)), note: current.deleteNote()}, ""
 	}
 	changes := compareItems(current.Applied.Items, want.Items)
-	parts := slices.Concat(changes.lines(), diffChecks(&current.Applied, want),
+	moved := compareEndpoints(current.Applied.Endpoints, want.Endpoints).lines("checks go to", "")
+	parts := slices.Concat(moved, changes.lines(), diffChecks(&current.Applied, want),
 		diffVariables(current.Applied.Variables, want.Variables), envChangeLines(changedEnv, valueChanged))
 	if current.Closed {
 		ln = newPool(want)

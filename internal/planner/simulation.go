@@ -76,8 +76,9 @@ func diffSimulation(want *Simulation, r run) (line, bool) {
 		return line{action: Delete, value: r.age(), children: diffPopulations(&Simulation{}, r)}, true
 	case !r.live:
 		return newRun(want, r), true
-	case seedText(want.Seed) != seedText(r.Applied.Seed), r.isReplaceRequested():
-		return replacedRun(want, r), true
+	}
+	if reasons := r.replacementReasons(want); len(reasons) > 0 {
+		return replacedRun(want, r, reasons), true
 	}
 	parts := slices.Concat(
 		diffOwnSettings(want, r),
@@ -87,7 +88,20 @@ func diffSimulation(want *Simulation, r run) (line, bool) {
 	return line{action: Update, value: r.age(), children: parts}, len(parts) > 0
 }
 
-func (r run) isReplaceRequested() bool { return sharesAny(r.replace, simulationAddresses(r.name)) }
+// sendsTo is the name of the line that shows a simulation's old and new endpoints.
+const sendsTo = "sends to"
+
+// replacementReasons returns a line for each reason why a live run cannot be changed in place.
+func (r run) replacementReasons(want *Simulation) []line {
+	reasons := slices.Concat(
+		compareEndpoints(r.Applied.Endpoints, want.Endpoints).lines(sendsTo, forcesReplacement),
+		diffValue("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement),
+	)
+	if sharesAny(r.replace, simulationAddresses(r.name)) {
+		reasons = append(reasons, replaceRequested)
+	}
+	return reasons
+}
 
 func newRun(want *Simulation, r run) line {
 	ln := line{action: Create, value: "runs " + want.length()}
@@ -114,13 +128,10 @@ func newRun(want *Simulation, r run) line {
 	return ln
 }
 
-func replacedRun(want *Simulation, r run) line {
-	reasons := diffValue("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
-	if r.isReplaceRequested() {
-		reasons = append(reasons, replaceRequested)
-	}
+func replacedRun(want *Simulation, r run, reasons []line) line {
 	// The new run starts at time 0, so elapsed is left out here.
-	parts := slices.Concat(reasons, diffOwnSettings(want, run{CurrentRun: r.CurrentRun, request: r.request}))
+	own := diffOwnSettings(want, run{CurrentRun: r.CurrentRun, request: r.request})
+	parts := slices.Concat(reasons, dropRunNotes(own))
 	for _, name := range sortedUnion(want.Populations, r.Applied.Populations) {
 		old, next := lookup(r.Applied.Populations, name), lookup(want.Populations, name)
 		var ln line
@@ -137,7 +148,7 @@ func replacedRun(want *Simulation, r run) line {
 	return line{
 		action: Replace, value: r.age(),
 		warning:  "This run drains, then a new one starts from the beginning.",
-		children: append(parts, diffDefinitions(r.Applied.Definitions, want.Definitions)...),
+		children: append(parts, dropRunNotes(diffDefinitions(r.Applied.Definitions, want.Definitions))...),
 	}
 }
 
@@ -228,10 +239,10 @@ func diffScheduled(want *Simulation, r run, c Current) (line, bool) {
 // diffNextFiring compares a simulation with what its schedule would run next. That is a new run, so no load jumps.
 func diffNextFiring(want *Simulation, armed run) (line, bool) {
 	armed.live, armed.replace = true, nil
-	seed := diffValue("seed", seedText(armed.Applied.Seed), seedText(want.Seed), "")
-	armed.Applied.Seed = want.Seed
+	wouldReplace := armed.replacementReasons(want)
+	armed.Applied.Seed, armed.Applied.Endpoints = want.Seed, want.Endpoints
 	ln, _ := diffSimulation(want, armed)
-	ln.value, ln.children = "scheduled", dropRunNotes(append(seed, ln.children...))
+	ln.value, ln.children = "scheduled", dropRunNotes(append(wouldReplace, ln.children...))
 	return ln, len(ln.children) > 0
 }
 

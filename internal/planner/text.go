@@ -20,7 +20,7 @@ const (
 	contextWidth  = 24
 )
 
-// Text returns the plan as `simload plan` prints it. It ends in a newline.
+// Text returns the plan as `simload plan` prints it after MovesText. It ends in a newline.
 func (p Plan) Text(color bool) string {
 	w := &writer{Palette: termfmt.New(color)}
 	for _, ln := range p.lines {
@@ -36,11 +36,7 @@ func (p Plan) Text(color bool) string {
 		}
 	}
 	if len(p.destinations) > 0 {
-		var destinations []string
-		for _, target := range p.destinations {
-			destinations = append(destinations, w.Bold(termfmt.Safe(target)))
-		}
-		w.writeList("  Sends to:", destinations, ",")
+		w.writeList("  Sends to:", painted(p.destinations, w.Bold), ",")
 		w.WriteString("\n")
 	}
 	for _, note := range slices.Concat(p.warnings, p.scopeNotes) {

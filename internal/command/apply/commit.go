@@ -98,16 +98,10 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	}
 	c.previous = stored.Workspace
 	stored.Workspace = w
-	current, err := plan.Describe(ctx, c.store, stored)
+	currentPlan, err := c.plan.Rediff(ctx, c.store, stored)
 	if err != nil {
 		return err
 	}
-	// An agent started since the plan was made may now serve the dependencies. That must not make the plan stale.
-	for name, d := range current.Dependencies {
-		d.Problem = c.plan.CurrentDependencies[name].Problem
-		current.Dependencies[name] = d
-	}
-	currentPlan := planner.Diff(c.plan.Desired, current, time.Now())
 	sameSerial := w.Lineage == c.plan.Lineage && w.Serial == c.plan.Serial
 	if err := plan.CheckStale(sameSerial, c.plan.Changes, currentPlan.Changes); err != nil {
 		return err

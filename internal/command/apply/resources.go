@@ -45,12 +45,12 @@ func (c *commit) setPoolSpecs(w *state.Workspace) {
 }
 
 // versionChecks appends "@" and the workspace's serial to the digest of a pool's checks when an env() variable that
-// they read has changed, and keeps that suffix afterwards. A new digest makes the agent check the items again.
+// they read has changed, or their target, and keeps that suffix afterwards. A new digest has the items checked again.
 func (c *commit) versionChecks(w *state.Workspace) {
 	for name, versioned := range c.checkDigests {
 		digest, _, _ := strings.Cut(versioned, "@") // an earlier attempt of this commit may have added a suffix
 		switch previous := w.Pools[name].Checks; {
-		case len(c.plan.Desired.EnvChanges[state.PoolAddress(name)]) > 0:
+		case len(c.plan.Desired.EnvChanges[state.PoolAddress(name)]) > 0, c.plan.MovesChecks(name):
 			c.checkDigests[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
 		case strings.HasPrefix(previous, digest):
 			c.checkDigests[name] = previous

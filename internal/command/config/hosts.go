@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/plugin/host"
 )
 
@@ -30,13 +31,15 @@ type blockHosts struct {
 	// constant are known from the files, and all also from this process's environment.
 	constant, all []string
 	readsEnv      bool
+	// constantEndpoints and allEndpoints are the same places, for the planner.
+	constantEndpoints, allEndpoints []planner.Endpoint
 }
 
 // findHosts returns the hosts of a block, given the targets that its provider found in its constant arguments. If the
 // block is settings that read env(), it asks the provider again with their values.
 func findHosts(ctx context.Context, process *host.Process, v program.Validation, targets []string) (blockHosts, error) {
-	found := blockHosts{constant: hostsIn(targets, v)}
-	found.all = found.constant
+	found := blockHosts{constant: hostsIn(targets, v), constantEndpoints: endpointsIn(targets, targets, v)}
+	found.all, found.allEndpoints = found.constant, found.constantEndpoints
 	found.readsEnv = v.Args == v.Provider.Settings && len(v.Provider.EnvReads(os.LookupEnv)) > 0
 	if !found.readsEnv {
 		return found, nil
@@ -51,6 +54,7 @@ func findHosts(ctx context.Context, process *host.Process, v program.Validation,
 	process.SetSecrets(v.Args.Secrets(env))
 	resolved, err := process.Validate(ctx, block)
 	found.all = slices.Concat(found.constant, hostsIn(resolved.Targets, v))
+	found.allEndpoints = endpointsIn(resolved.Targets, targets, v)
 	return found, err
 }
 

@@ -62,7 +62,7 @@ func PublicPart[T applied](v T) (data []byte) {
 	case planner.Pool:
 		data, _ = json.Marshal(publicPool{len(v.Items.Keys), v.Items.Hidden}) // the whole value has been marshalled
 	case planner.Simulation:
-		v.Params, v.Definitions, v.Variables = nil, nil, nil
+		v.Params, v.Definitions, v.Variables, v.Endpoints = nil, nil, nil, nil
 		v.Populations = maps.Clone(v.Populations)
 		for name, p := range v.Populations {
 			p.Area = planner.Setting{}

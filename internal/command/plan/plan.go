@@ -53,6 +53,23 @@ type Plan struct {
 	SearchStep *state.SearchStep
 	// RunForecasts are by simulation. A search's plan has none.
 	RunForecasts map[string]*state.RunForecast
+
+	recovered recoveredEndpoints
+}
+
+// Rediff compares the plan's configuration with the store as it is now.
+func (p *Plan) Rediff(ctx context.Context, s *store.Store, stored *state.Records) (planner.Plan, error) {
+	current, err := Describe(ctx, s, stored)
+	if err != nil {
+		return planner.Plan{}, err
+	}
+	p.recovered.addTo(current, stored)
+	// An agent started since the plan was made may now serve the dependencies. That must not make the plan stale.
+	for name, d := range current.Dependencies {
+		d.Problem = p.CurrentDependencies[name].Problem
+		current.Dependencies[name] = d
+	}
+	return planner.Diff(p.Desired, current, time.Now()), nil
 }
 
 // Destroys reports whether this is a plan to destroy.
@@ -79,18 +96,13 @@ func Make(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, s
 	return MakeFrom(ctx, w, l, scope, true /* withForecast */)
 }
 
-// MakeDestroy plans to end all load, or only the simulations in only. It uses inputs just to find the store.
-func MakeDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, only []string) (*Plan, error) {
-	w.Inputs = inputs
-	return MakeFrom(ctx, w, nil, Scope{Only: only}, false /* withForecast */)
-}
-
 // MakeFrom plans a configuration that is already loaded, or a destroy if l is nil.
 func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, scope Scope,
 	withForecast bool) (*Plan, error) {
 	p := &Plan{Loaded: l}
 	if l != nil {
 		p.Desired, p.Warnings = l.Desired(), l.Warnings
+		l.AddEndpoints(p.Desired, w.Backend.Shared())
 		p.OTLPChanges = addedOTLP(l.Program.OTLP) // unless the store has one
 	}
 	p.Desired.Only, p.Desired.Replace = scope.Only, scope.Replace
@@ -104,6 +116,8 @@ func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, sco
 		if err != nil || l == nil {
 			return err
 		}
+		p.recovered = recoverEndpoints(ctx, w, s, stored, current)
+		p.recovered.addTo(current, stored)
 		if err := reader.checkLedgers(l.Program); err != nil {
 			return err
 		}

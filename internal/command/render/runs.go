@@ -51,6 +51,7 @@ func (out *Printer) PlanText(p *plan.Plan) {
 		return
 	}
 	out.printHeading(p.Backend)
+	fmt.Print(p.MovesText(out.Color(os.Stdout)))
 	if p.OldHeartbeatTimeout > 0 {
 		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.OldHeartbeatTimeout),
 			value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, state.SharedTimeout)))
@@ -72,7 +73,7 @@ func (out *Printer) PlanText(p *plan.Plan) {
 func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 	if out.JSON {
 		return printJSON(outcomeJSON{
-			formatVersion, workspace.NameOf(planned.Backend),
+			formatVersion, workspace.NameOf(planned.Backend), planned.Moves,
 			append([]planner.Change{}, planned.Changes...), append([]report.Report{}, o.Reports...),
 			newSimulationsJSON(o.Running, o.Schedules), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),
 		})
@@ -114,6 +115,7 @@ func (out *Printer) Outcome(planned *plan.Plan, o *apply.Outcome) error {
 type outcomeJSON struct {
 	FormatVersion int                          `json:"format_version"`
 	Workspace     string                       `json:"workspace"`
+	Moves         []planner.Move               `json:"target_changes,omitempty"`
 	Changes       []planner.Change             `json:"changes"`
 	Reports       []report.Report              `json:"reports"`
 	Simulations   map[string]simulationJSON    `json:"simulations"`

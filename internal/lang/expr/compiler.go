@@ -61,7 +61,7 @@ func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *
 	}
 	x := &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads}
 	x.sensitive, x.hasQuantifier = c.sensitive, c.hasQuantifier
-	if c.uses&(Environment|Metrics) != 0 {
+	if c.uses != 0 {
 		x.source, x.scope = e, new(*s)
 	}
 	return x, c.diags

@@ -128,7 +128,7 @@ type Expr struct {
 	sensitive bool
 	// hasQuantifier is set if the expression has an alltrue or an anytrue that StrictBool must check.
 	hasQuantifier bool
-	// source and scope are kept for an expression that calls env() or reads metrics.
+	// source and scope are kept for an expression that reads anything at run time.
 	source hcl.Expression
 	scope  *Scope
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
@@ -72,7 +73,9 @@ func (b binder) configure(block *program.Provider) (*provider, error) {
 	if p := b.configured[block]; p != nil {
 		return p, nil
 	}
-	p, err := b.getOrStart(providerKey{block.Name, b.options.Binaries[block.Type]}, block.Type)
+	// A proxy is only the way to a host, and may change under a client that keeps its cookies.
+	hosts := strings.ToLower(strings.Join(block.Hosts(os.LookupEnv, "proxy"), " "))
+	p, err := b.getOrStart(providerKey{block.Name, b.options.Binaries[block.Type], hosts}, block.Type)
 	b.configured[block] = p
 	if err != nil || b.options.Serial < p.serial {
 		return p, err

@@ -39,10 +39,12 @@ type providers struct {
 	secrets []string
 }
 
-// providerKey identifies a process. A new binary gets a new process, while sessions still use the old one.
+// providerKey identifies a process. A new binary gets a new process, while sessions still use the old one. So do new
+// hosts, so that a run that is being replaced drains at the hosts that it ran against.
 type providerKey struct {
 	blockName string
 	binary    host.Binary
+	hosts     string
 }
 
 // provider holds a process, and the settings and templates that a replacement process would need.
@@ -253,7 +255,7 @@ func (ps *providers) forgetTemplates(run string) {
 	}()
 }
 
-// superseded reports whether a later apply has brought another binary for p's block. mu is held.
+// superseded reports whether a later apply has brought another binary or other hosts for p's block. mu is held.
 func (ps *providers) superseded(p *provider) bool {
 	for _, other := range ps.running {
 		if other.blockName == p.blockName && other.serial > p.serial {
