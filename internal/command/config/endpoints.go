@@ -49,11 +49,12 @@ func (f endpointFinder) ofSimulation(sim *program.Simulation) planner.Endpoints 
 			if a.Provider == nil || known && when == value.Bool(false) && a.When.Uses()&expr.Environment == 0 {
 				continue
 			}
-			endpoints := f.ofAction(a, cmp.Or(route.Providers[a.Provider.Name], a.Provider), route.Params)
-			for i, e := range endpoints {
-				endpoints[i].Text = redact.Values(e.Text, secrets)
+			sender := "route." + route.Name + " action." + a.Name
+			endpoints, mentioned := f.ofAction(a, cmp.Or(route.Providers[a.Provider.Name], a.Provider), route.Params)
+			found[sender] = maskEndpoints(endpoints, secrets)
+			if len(mentioned) > 0 { // they are compared apart, since the provider's endpoints may include them
+				found[sender+" "+urlArgument] = maskEndpoints(mentioned, secrets)
 			}
-			found[route.Name+" action."+a.Name] = endpoints
 		}
 	}
 	for _, fault := range sim.Faults {
@@ -79,28 +80,34 @@ func routesWithClients(sim *program.Simulation) (routes []program.Route) {
 	return routes
 }
 
-// ofAction returns a new list of where an action sends. An absolute URL replaces the provider's endpoints. If its URL
-// is known only at run time, it may go to any of those, or to one that its expression mentions.
-func (f endpointFinder) ofAction(a *program.Action, p *program.Provider, params []value.Value) []planner.Endpoint {
-	own := slices.Clone(f.hosts[keyOf(a.Args)].allEndpoints)
+func maskEndpoints(endpoints []planner.Endpoint, secrets []string) []planner.Endpoint {
+	masked := slices.Clone(endpoints)
+	for i, e := range masked {
+		masked[i].Text = redact.Values(e.Text, secrets)
+	}
+	return masked
+}
+
+// ofAction returns where an action sends. An absolute URL replaces the provider's endpoints. A URL whose host is known
+// only at run time may go to any of those, and mentioned has the absolute URLs that its expression is made from.
+func (f endpointFinder) ofAction(a *program.Action, p *program.Provider,
+	params []value.Value) (endpoints, mentioned []planner.Endpoint) {
+	own := f.hosts[keyOf(a.Args)].allEndpoints
 	x := argumentExpr(a.Args, urlArgument)
 	switch {
 	case x == nil:
-		return append(own, f.ofProvider(p)...)
 	case f.envUnknown && x.Uses()&expr.Environment != 0:
-		return slices.Concat(own, []planner.Endpoint{fromEnvironment(x, params)}, f.ofProvider(p))
+		mentioned = []planner.Endpoint{fromEnvironment(x, params)}
+	default:
+		absolute := appendURLs(nil, value.String(x.KnownStart(os.LookupEnv, params)), x.Sensitive())
+		if len(absolute) > 0 || f.hasUnsetVariables { // the URL may come from one of those
+			return slices.Concat(own, absolute), nil
+		}
+		for _, part := range x.KnownParts(os.LookupEnv, params) {
+			mentioned = appendURLs(mentioned, part, x.Sensitive())
+		}
 	}
-	start := value.String(x.KnownStart(os.LookupEnv, params))
-	if absolute := appendURLs(nil, start, x.Sensitive()); len(absolute) > 0 {
-		return append(own, absolute...)
-	}
-	if f.hasUnsetVariables {
-		return own // the URL may come from one of them
-	}
-	for _, part := range x.KnownParts(os.LookupEnv, params) {
-		own = appendURLs(own, part, x.Sensitive())
-	}
-	return append(own, f.ofProvider(p)...)
+	return slices.Concat(own, f.ofProvider(p)), mentioned
 }
 
 func (f endpointFinder) ofProvider(p *program.Provider) []planner.Endpoint {
