@@ -45,9 +45,6 @@ func NewEndpoint(address, text string) Endpoint {
 	return Endpoint{Text: text, Digest: fmt.Sprintf("%x", sum[:12])}
 }
 
-// UpstreamEndpoint returns the endpoint of a dependency's upstream, which holds no secret.
-func UpstreamEndpoint(upstream string) Endpoint { return NewEndpoint(upstream, upstream) }
-
 func (e Endpoints) all() []Endpoint {
 	return slices.Concat(slices.Collect(maps.Values(e))...)
 }
@@ -62,6 +59,17 @@ func (c *endpointChange) addIfMoves(other endpointChange) {
 	if other.moves() {
 		c.lost, c.gained = append(c.lost, other.lost...), append(c.gained, other.gained...)
 	}
+}
+
+// MovesLoad reports whether exchanging one list of addresses for another sends load from one place to another.
+func MovesLoad(old, next []string) bool {
+	var lists [2][]Endpoint
+	for i, addresses := range [][]string{old, next} {
+		for _, address := range addresses {
+			lists[i] = append(lists[i], NewEndpoint(address, ""))
+		}
+	}
+	return compareLists(lists[0], lists[1]).moves()
 }
 
 func compareLists(old, next []Endpoint) endpointChange {

@@ -48,11 +48,9 @@ func (p *Plan) findMoves(d Desired, c Current) {
 		if want == nil || current == nil {
 			continue
 		}
-		change := compareLists([]Endpoint{UpstreamEndpoint(current.Applied.Upstream)},
-			[]Endpoint{UpstreamEndpoint(want.Upstream)})
-		if change.moves() {
+		if from, to := []string{current.Applied.Upstream}, []string{want.Upstream}; MovesLoad(from, to) {
 			const effect = "Every call through its proxy goes there at once, real users' included."
-			p.Moves = append(p.Moves, newMove(dependencyAddress(name), change, effect))
+			p.Moves = append(p.Moves, Move{Address: dependencyAddress(name), From: from, To: to, Effect: effect})
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (f endpointFinder) ofSimulation(sim *program.Simulation) planner.Endpoints 
 	}
 	for _, fault := range sim.Faults {
 		if d := f.Program.Dependency(fault.Dependency); d != nil {
-			found["dependency."+d.Name] = []planner.Endpoint{planner.UpstreamEndpoint(d.Upstream)}
+			found["dependency."+d.Name] = []planner.Endpoint{planner.NewEndpoint(d.Upstream, d.Upstream)}
 		}
 	}
 	return found

@@ -112,7 +112,9 @@ type UnknownError struct {
 	Store string
 }
 
-func (e *UnknownError) Error() string { return e.Problem() + "\n" + e.advice() }
+func (e *UnknownError) Error() string {
+	return e.Problem() + "\nTo make it, run `simload workspace new " + e.Name + "`."
+}
 
 // Problem is the error without its advice.
 func (e *UnknownError) Problem() string {
@@ -121,11 +123,6 @@ func (e *UnknownError) Problem() string {
 		text += "; the name is from " + string(e.NamedBy)
 	}
 	return text + "." + suggest.Hint(e.Name, e.Known)
-}
-
-func (e *UnknownError) advice() string {
-	return fmt.Sprintf("It has %s. To make another, run `simload workspace new %s`.",
-		cmp.Or(strings.Join(e.Known, ", "), "none"), e.Name)
 }
 
 func (w *Workspace) checkEmbeddedExists(name string) error {

@@ -156,16 +156,15 @@ func (p *Program) Destinations(getenv Getenv) map[string]string {
 		if len(provider.EnvReads(getenv)) == 0 {
 			continue
 		}
-		if hosts := provider.Hosts(getenv); len(hosts) > 0 {
+		if hosts := provider.hosts(getenv); len(hosts) > 0 {
 			digests[provider.Name] = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, hosts)))
 		}
 	}
 	return digests
 }
 
-// Hosts returns the hosts that the provider's settings name, apart from those in the settings that are left out. It
-// returns nil if they cannot be evaluated. That error is reported when the provider is configured.
-func (p *Provider) Hosts(getenv Getenv, leftOut ...string) (hosts []string) {
+// hosts returns nil if the settings cannot be evaluated. That error is reported when the provider is configured.
+func (p *Provider) hosts(getenv Getenv) (hosts []string) {
 	encoded, err := p.Settings.EncodeAll(&expr.Env{Getenv: getenv})
 	if err != nil {
 		return nil
@@ -177,7 +176,7 @@ func (p *Provider) Hosts(getenv Getenv, leftOut ...string) (hosts []string) {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		var text string
 		err := json.Unmarshal(settings[name], &text)
-		if host := hostIn(text); err == nil && host != "" && !slices.Contains(leftOut, name) {
+		if host := hostIn(text); err == nil && host != "" {
 			hosts = append(hosts, host)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
@@ -73,15 +72,13 @@ func (b binder) configure(block *program.Provider) (*provider, error) {
 	if p := b.configured[block]; p != nil {
 		return p, nil
 	}
-	// A proxy is only the way to a host, and may change under a client that keeps its cookies.
-	hosts := strings.ToLower(strings.Join(block.Hosts(os.LookupEnv, "proxy"), " "))
-	p, err := b.getOrStart(providerKey{block.Name, b.options.Binaries[block.Type], hosts}, block.Type)
+	settings, err := block.Settings.EncodeAll(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
+	p, startErr := b.getOrStart(b.keyFor(block, settings), block.Type)
 	b.configured[block] = p
-	if err != nil || b.options.Serial < p.serial {
-		return p, err
+	if startErr != nil || b.options.Serial < p.serial {
+		return p, startErr
 	}
 	p.serial = b.options.Serial
-	settings, err := block.Settings.EncodeAll(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
 	if err != nil || bytes.Equal(settings, p.settings) {
 		return p, err
 	}

@@ -39,12 +39,13 @@ type providers struct {
 	secrets []string
 }
 
-// providerKey identifies a process. A new binary gets a new process, while sessions still use the old one. So do new
-// hosts, so that a run that is being replaced drains at the hosts that it ran against.
+// providerKey identifies a process. A new binary gets a new process, while sessions still use the old one. So does a
+// new target, so that a run that is being replaced drains at the target that it ran against.
 type providerKey struct {
 	blockName string
 	binary    host.Binary
-	hosts     string
+	// target counts the other targets that the block had before.
+	target int
 }
 
 // provider holds a process, and the settings and templates that a replacement process would need.
@@ -255,7 +256,7 @@ func (ps *providers) forgetTemplates(run string) {
 	}()
 }
 
-// superseded reports whether a later apply has brought another binary or other hosts for p's block. mu is held.
+// superseded reports whether a later apply has brought another binary or target for p's block. mu is held.
 func (ps *providers) superseded(p *provider) bool {
 	for _, other := range ps.running {
 		if other.blockName == p.blockName && other.serial > p.serial {
