@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -37,7 +36,7 @@ func NewEndpoint(address, text string) Endpoint {
 	switch {
 	case err != nil || u.Host == "":
 	case IsWebURL(u):
-		key = "//" + net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), webPorts[u.Scheme]))
+		key = "//" + strings.ToLower(u.Hostname()) + " " + cmp.Or(u.Port(), webPorts[u.Scheme])
 	default:
 		key = u.Scheme + "://" + strings.ToLower(u.Host) + u.Path
 	}

@@ -33,14 +33,19 @@ func (b binder) keyFor(block *program.Provider, settings []byte) providerKey {
 	return key
 }
 
-// wouldMove asks a process whether new settings name other targets than its own. If it does not answer, that is not
-// known, and so counts as a move.
+// wouldMove reports whether new settings name other targets than p's own. It asks a process of its own, since p's may
+// be down. If that fails too, the change counts as a move.
 func (b binder) wouldMove(p *provider, block *program.Provider, settings []byte) bool {
+	process, err := b.startProcess(p)
+	if err != nil {
+		return true
+	}
+	defer process.Close()
 	var targets [2][]string
 	for i, encoded := range [][]byte{p.settings, settings} {
 		asked := block.Settings.Block
 		asked.Constants, asked.Varying = encoded, nil
-		report, err := p.process.Validate(b.ctx, asked)
+		report, err := process.Validate(b.ctx, asked)
 		if err != nil {
 			return true
 		}
