@@ -45,6 +45,13 @@ if [ -n "$provider" ]; then
 	echo
 fi
 
+if [ -f "$example/publish.sh" ]; then
+	rm -rf "$scratch/example/published.git"
+	sh "$scratch/example/publish.sh"
+	sim init
+	echo
+fi
+
 # A background job ignores Ctrl-C, so the service stays up while the load drains.
 mkfifo "$scratch/url"
 flags=

@@ -42,10 +42,10 @@ func (a *app) init() *cobra.Command {
 	var upgrade bool
 	c := &cobra.Command{
 		Use:   "init",
-		Short: "Write a first configuration, or install required providers",
+		Short: "Write a first configuration, or install modules and providers",
 		Long: "In a folder with no *.sim.hcl file, writes a small " + providerctl.StarterFile + " to start from.\n" +
-			"In any other, installs each provider in required_providers, and records it in " + install.LockFile + ".\n" +
-			"Built-in providers need no init.",
+			"In any other, fetches each module that comes from git, installs each provider in required_providers,\n" +
+			"and records them in " + install.LockFile + ". Modules in folders and built-in providers need no init.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			wroteStarter, err := providerctl.WriteStarter()
@@ -63,7 +63,7 @@ func (a *app) init() *cobra.Command {
 			return err
 		},
 	}
-	c.Flags().BoolVar(&upgrade, "upgrade", false, "accept changed binaries, and look versions up again")
+	c.Flags().BoolVar(&upgrade, "upgrade", false, "accept changed binaries and moved tags, and look versions up again")
 	addInputFlag(c, new(bool))
 	return c
 }

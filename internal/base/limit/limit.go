@@ -21,6 +21,15 @@ const (
 	// NumberBits bounds a number's exponent, since its digits may be written out.
 	NumberBits = 1 << 14
 
+	// Instances bounds one block's for_each, the populations in all, and the instances of modules in all.
+	Instances = 10_000
+	// ModuleDepth bounds a chain of modules that call each other.
+	ModuleDepth = 16
+	// GeneratedBlocks bounds the blocks that all dynamic blocks generate.
+	GeneratedBlocks = 100_000
+	// ModuleBytes bounds the text of all instances of modules, and that of all generated blocks. Each is parsed anew.
+	ModuleBytes = 16 << 20
+
 	// maxValues bounds the elements of all the lists and objects that an expression builds.
 	maxValues = 10_000_000
 	// maxOperators bounds a chain of operators, each of which costs the parser or the evaluator a stack frame.

@@ -4,6 +4,7 @@ package syntax
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -102,4 +103,26 @@ func HideSensitive(diags hcl.Diagnostics, e hcl.Expression, ctx *hcl.EvalContext
 			d.Expression, d.EvalContext = nil, nil
 		}
 	}
+}
+
+// scopeSeparator is in no name that a user can write.
+const scopeSeparator = "\x00"
+
+// ScopedName returns the root name that a written one, such as "var", has in one scope, such as a module's instance.
+func ScopedName(written, scope string) string { return written + scopeSeparator + scope }
+
+// WrittenName returns a root name as the user wrote it. It undoes ScopedName.
+func WrittenName(root string) string {
+	written, _, _ := strings.Cut(root, scopeSeparator)
+	return written
+}
+
+// Lookup returns the value of a root name in a context, which may be nil, or in one of its parents.
+func Lookup(ctx *hcl.EvalContext, root string) (cty.Value, bool) {
+	for ; ctx != nil; ctx = ctx.Parent() {
+		if v, ok := ctx.Variables[root]; ok {
+			return v, true
+		}
+	}
+	return cty.NilVal, false
 }

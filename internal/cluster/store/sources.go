@@ -25,6 +25,8 @@ type Sources struct {
 	Inputs []Input             `json:"inputs,omitempty"`
 	// Workspace is the workspace that the files were loaded for. It is empty if the first release stored them.
 	Workspace string `json:"workspace,omitempty"`
+	// Checkouts holds the folder in Files of each repository that modules come from, by its URL and ref.
+	Checkouts map[string]string `json:"checkouts,omitempty"`
 	// Providers holds the checksum of each outside provider's binary, by name.
 	Providers map[string]string `json:"providers,omitempty"`
 	Platform  string            `json:"platform,omitempty"` // the GOOS/GOARCH of those binaries
@@ -75,7 +77,8 @@ func (s *Sources) Glob(pattern string) ([]string, error) { return s.Globs[patter
 
 // Load loads the configuration again.
 func (s *Sources) Load() (*hclspec.Config, hcl.Diagnostics) {
-	return hclspec.Load(s, hclspec.Options{Workspace: s.Workspace, Inputs: s.DeclaredInputs()})
+	checkout := func(r hclspec.Repository) (string, error) { return s.Checkouts[r.String()], nil }
+	return hclspec.Load(s, hclspec.Options{Workspace: s.Workspace, Inputs: s.DeclaredInputs(), Checkout: checkout})
 }
 
 // publicSources is the part of sealed sources that can be read without a key.

@@ -40,7 +40,7 @@ type Diagnostics struct {
 
 // NewDiagnostics pairs problems with the files of a configuration.
 func NewDiagnostics(cfg *hclspec.Config, diags ...*hcl.Diagnostic) *Diagnostics {
-	return &Diagnostics{Diagnostics: diags, Files: cfg.Files()}
+	return &Diagnostics{Diagnostics: cfg.Locate(diags), Files: cfg.Files()}
 }
 
 // Loader loads configurations.
@@ -76,6 +76,7 @@ type Loaded struct {
 // Load loads the working folder. With allowUnset, a variable without a value is unknown rather than an error.
 func (ld Loader) Load(ctx context.Context, flagInputs []hclspec.Input, allowUnset bool) (*Loaded, error) {
 	sources, cfg, diags := Read(ld.Workspace, flagInputs, allowUnset)
+	diags = diags.Extend(verifyCheckouts(sources))
 	binaries, problems, err := ld.LockedBinaries(cfg.RequiredProviders())
 	if err != nil {
 		return nil, err
@@ -148,7 +149,8 @@ func (ld Loader) compile(ctx context.Context, l *Loaded, diags, binaryProblems h
 
 // addDiagnostics adds diags to l.Warnings. If any has the severity error, it returns &l.Warnings.
 func (l *Loaded) addDiagnostics(diags hcl.Diagnostics) error {
-	l.Warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.Warnings.Diagnostics, diags)), l.Config.Files()}
+	all := slices.Concat(l.Warnings.Diagnostics, l.Config.Locate(diagnostics.Sorted(diags)))
+	l.Warnings = Diagnostics{diagnostics.Sorted(all), l.Config.Files()}
 	if l.Warnings.HasErrors() {
 		return &l.Warnings
 	}

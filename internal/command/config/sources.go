@@ -36,15 +36,20 @@ const VariablePrefix = "SIMLOAD_VAR_"
 // If workspace is "", they are read for the workspace that their backend block names, or else for the default.
 func Read(workspace string, flagInputs []hclspec.Input,
 	allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
-	inputs := append(environmentInputs(), flagInputs...)
-	fsys := newRecorder()
-	for _, in := range inputs {
+	fsys, options := newRecorder(), readOptions(workspace, flagInputs, allowUnset)
+	options.Checkout = fsys.lockedCheckout
+	for _, in := range options.Inputs {
 		fsys.sources.Inputs = append(fsys.sources.Inputs, store.NewInput(in))
 	}
-	options := hclspec.Options{Workspace: workspace, Inputs: inputs, AllowUnset: allowUnset}
-	options.EnvNames, options.BuiltInProviders = environmentNames(), builtin.Names()
 	cfg, diags := loadForWorkspace(fsys, options)
 	return fsys.sources, cfg, diags
+}
+
+func readOptions(workspace string, flagInputs []hclspec.Input, allowUnset bool) hclspec.Options {
+	return hclspec.Options{
+		Workspace: workspace, Inputs: append(environmentInputs(), flagInputs...), AllowUnset: allowUnset,
+		EnvNames: environmentNames(), BuiltInProviders: builtin.Names(),
+	}
 }
 
 // Exists reports whether the working folder has a configuration file.
@@ -90,7 +95,7 @@ type recorder struct {
 }
 
 func newRecorder() recorder {
-	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
+	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}, Checkouts: map[string]string{}}
 	return recorder{sources: sources, contents: map[string][]byte{}}
 }
 
@@ -166,6 +171,7 @@ func (ld Loader) FilesRead(ctx context.Context, inputs []hclspec.Input) ([]strin
 	fsys := newRecorder()
 	fsys.regularOnly = true
 	options := hclspec.Options{Workspace: ld.Workspace, Inputs: append(environmentInputs(), inputs...), AllowUnset: true}
+	options.Checkout = fsys.lockedCheckout
 	cfg, diags := loadForWorkspace(fsys, options)
 	diags = diags.Extend(ld.readDataFiles(ctx, cfg))
 

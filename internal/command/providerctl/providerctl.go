@@ -1,5 +1,5 @@
-// Package providerctl implements `simload init` and `simload providers`. They install, list and describe
-// providers, and write what a user starts from: a first configuration, or a new provider's Go module.
+// Package providerctl implements `simload init` and `simload providers`. They fetch modules, install, list and
+// describe providers, and write what a user starts from: a first configuration, or a new provider's Go module.
 package providerctl
 
 import (
@@ -22,25 +22,35 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/command/modulecache"
 	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/reference"
 	"github.com/simload/simload/internal/plugin/builtin"
 	"github.com/simload/simload/internal/plugin/install"
 )
 
-// Init installs the required providers and, if all succeed, writes the lock file. written says that the file changed.
+// Init fetches the modules and installs the required providers. If all succeed, it writes the lock file. written says
+// that the file changed.
 func Init(ctx context.Context, w *workspace.Workspace, upgrade bool,
 	notice func(string)) (lock install.Lock, written bool, err error) {
-	_, cfg, diags := config.Read("", nil, true /* allowUnset */)
-	if diags.HasErrors() { // an error may hide a required provider, whose lock entry would be lost
-		return lock, false, config.NewDiagnostics(cfg, diags...)
+	old, lockErr := install.ReadLock()
+	fetcher := &modulecache.Fetcher{Locked: old, Upgrade: upgrade, Notice: notice}
+	cfg, diags := config.ReadAndFetch(func(r hclspec.Repository) (string, error) {
+		if lockErr != nil {
+			return "", lockErr
+		}
+		return fetcher.Checkout(ctx, r)
+	})
+	if diags.HasErrors() { // an error may hide a module or a required provider, whose lock entry would be lost
+		return lock, false, config.NewDiagnostics(cfg, diagnostics.Sorted(diags)...)
 	}
-	if len(cfg.RequiredProviders()) == 0 {
+	lock.Modules = fetcher.Entries
+	if len(cfg.RequiredProviders())+len(lock.Modules)+len(old.Modules) == 0 {
 		return lock, false, nil
 	}
-	old, err := install.ReadLock()
-	if err := errors.Join(err, w.Root.Create()); err != nil {
+	if err := errors.Join(lockErr, w.Root.Create()); err != nil {
 		return lock, false, err
 	}
 	var problems hcl.Diagnostics
@@ -55,10 +65,14 @@ func Init(ctx context.Context, w *workspace.Workspace, upgrade bool,
 	if problems.HasErrors() {
 		return install.Lock{}, false, config.NewDiagnostics(cfg, problems...)
 	}
-	if bytes.Equal(old.Bytes(), lock.Bytes()) {
-		return lock, false, nil
+	written = !bytes.Equal(old.Bytes(), lock.Bytes())
+	if written {
+		err = fileio.Replace(install.LockFile, lock.Bytes(), 0o644)
 	}
-	return lock, true, fileio.Replace(install.LockFile, lock.Bytes(), 0o644)
+	if err == nil {
+		err = modulecache.Prune(lock)
+	}
+	return lock, written, err
 }
 
 // Provider is a provider that the configuration can use.
@@ -101,7 +115,7 @@ func List(w *workspace.Workspace, version string) ([]Provider, config.Diagnostic
 func readLeniently() (*hclspec.Config, config.Diagnostics) {
 	_, cfg, diags := config.Read("", nil, true /* allowUnset */)
 	warnings := config.Diagnostics{Files: cfg.Files()}
-	for _, d := range diags {
+	for _, d := range cfg.Locate(diags) {
 		if d.Subject != nil {
 			d.Severity = hcl.DiagWarning
 			warnings.Diagnostics = warnings.Append(d)

@@ -139,12 +139,17 @@ func (out *Printer) Installed(lock install.Lock, written bool) {
 	for _, e := range lock.Entries {
 		fmt.Println(termfmt.Safe(fmt.Sprintf("  %s %s, from %s", e.Name, e.Version, cmp.Or(e.Path, e.Source))))
 	}
+	for _, e := range lock.Modules {
+		fmt.Println(termfmt.Safe(fmt.Sprintf("  %s, at commit %.12s", e.Repository(), e.Commit)))
+	}
 	success := out.palette().Good("Success!")
 	switch {
-	case len(lock.Entries) == 0:
-		fmt.Println("Nothing to install: built-in providers need no init.")
+	case len(lock.Entries)+len(lock.Modules) == 0 && !written:
+		fmt.Println("Nothing to install: built-in providers and modules in folders need no init.")
 	case written:
 		fmt.Println(success, "Wrote", install.LockFile+"; commit it.")
+	case len(lock.Modules) > 0:
+		fmt.Println(success, "What is installed matches", install.LockFile+".")
 	default:
 		fmt.Println(success, "The providers match", install.LockFile+".")
 	}

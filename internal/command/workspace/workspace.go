@@ -53,7 +53,7 @@ type Workspace struct {
 
 // New returns the workspace of the working folder.
 func New(override BackendOverride) (*Workspace, error) {
-	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
+	dir, err := filepath.Abs(datadir.Configured())
 	root := datadir.Folder(dir)
 	return &Workspace{Root: root, Folder: root, Log: os.Stderr, Override: override, Keys: keyring.OfProcess()}, err
 }

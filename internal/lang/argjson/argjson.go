@@ -154,40 +154,43 @@ func (c *Computed) wrapError(err error) error {
 	return &expr.Error{Range: c.Expr.Range(), Message: fmt.Sprintf("this value does not suit %s: %s", c.Name, err)}
 }
 
-// Merged is an action's map laid over its client's defaults, when either has keys that are known only at run time.
+// Merged is an action's map laid over defaults, when one of them has keys that are known only at run time.
 type Merged struct {
-	Defaults, Overrides *Computed
-	IgnoreCase          bool
+	// Layers are the defaults, and then the action's own map. Each overrides those before it.
+	Layers     []*Computed
+	IgnoreCase bool
 }
 
 // Encode implements Encoder.
 func (m *Merged) Encode(dst []byte, env *expr.Env) ([]byte, error) {
-	overrides, err := m.Overrides.object(env)
-	if err != nil || overrides.IsNull() {
-		return dst, err
-	}
-	defaults, err := m.Defaults.object(env)
-	if err != nil {
-		return nil, err
-	}
-	dst = append(dst, '{')
-	for key, v := range defaults.Elements() {
-		if name, _ := key.AsString(); !m.isOverridden(overrides, name) {
-			if dst, err = appendMember(dst, name, v, m.Defaults.Type.Elem); err != nil {
-				return nil, m.Defaults.wrapError(err)
-			}
+	objects := make([]value.Value, 0, 4)[:len(m.Layers)]
+	for i, layer := range slices.Backward(m.Layers) {
+		var err error
+		objects[i], err = layer.object(env)
+		if isLast := i == len(objects)-1; err != nil || isLast && objects[i].IsNull() {
+			return dst, err
 		}
 	}
-	if dst, err = appendMembers(dst, overrides, m.Overrides.Type.Elem); err != nil {
-		return nil, m.Overrides.wrapError(err)
+	dst = append(dst, '{')
+	for i, layer := range m.Layers {
+		for key, v := range objects[i].Elements() {
+			if name, _ := key.AsString(); !m.isOverridden(objects[i+1:], name) {
+				var err error
+				if dst, err = appendMember(dst, name, v, layer.Type.Elem); err != nil {
+					return nil, layer.wrapError(err)
+				}
+			}
+		}
 	}
 	return append(dst, '}'), nil
 }
 
-func (m *Merged) isOverridden(overrides value.Value, name string) bool {
-	for key := range overrides.Elements() {
-		if other, _ := key.AsString(); SameKey(name, other, m.IgnoreCase) {
-			return true
+func (m *Merged) isOverridden(overrides []value.Value, name string) bool {
+	for _, object := range overrides {
+		for key := range object.Elements() {
+			if other, _ := key.AsString(); SameKey(name, other, m.IgnoreCase) {
+				return true
+			}
 		}
 	}
 	return false

@@ -56,7 +56,7 @@ func (c *compiler) compileTest(b *hclspec.Block) *program.Test {
 	simCtx := c.enterTest(b, new(int64(defaultTestSeed)))
 	sim := simCtx.sim
 	c.compileSeed(sim, b)
-	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim}
+	t := &program.Test{Name: b.Name(), File: c.Config.RealRange(b.Range).Filename, Simulation: sim}
 	for _, block := range c.roleBlocks(b) {
 		if r := c.compileRole(simCtx, block); r != nil {
 			r.KeepsThinkTimes = r.Repeats || c.Bool(b, "think")
@@ -120,12 +120,12 @@ func (c *compiler) compileRole(simCtx *simulationContext, block *hclspec.Block) 
 	if behavior == nil {
 		return nil
 	}
-	r := &program.Role{Population: workload.NewPopulation(behavior.Name()), ForcedExits: map[*program.Step]program.Exit{}}
+	r := &program.Role{Population: workload.NewPopulation(behavior.LocalName()), ForcedExits: map[*program.Step]program.Exit{}}
 	r.Repeats = c.Bool(block, "repeat")
 	if block.Type == "client" {
 		r.Name = block.Name()
 	}
-	b := c.bindMix(simCtx, []decode.Entry{{Name: behavior.Name(), Range: e.Range()}})
+	b := c.bindMix(simCtx, block, []mixEntry{{decode.Entry{Range: e.Range()}, behavior}})
 	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.mixBehavior(behavior), Weight: 1}}
 	c.setPool(r.Population, block, b)
 	c.workloads.SetArea(r.Population, block)

@@ -27,11 +27,13 @@ var defaultTimeout, defaultBackoff = durationLiteral(30 * time.Second), duration
 type actionUse struct {
 	block    *hclspec.Block
 	heldOpen bool
+	// guest is binding.guest.
+	guest *hclspec.Block
 }
 
 // compileAction compiles an action block for this client, once for each value of heldOpen.
 func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Action {
-	use := actionUse{block, heldOpen}
+	use := actionUse{block, heldOpen, b.guest}
 	if compiled := b.actions[use]; compiled != nil {
 		return compiled
 	}
@@ -43,7 +45,7 @@ func (b *binding) compileAction(block *hclspec.Block, heldOpen bool) *program.Ac
 	b.bound[block] = true
 	b.simCtx.sim.Actions = append(b.simCtx.sim.Actions, a)
 
-	scope := b.scopeAt(block.Address())
+	scope := b.scopeAt(block.SeedAddress())
 	scope.Allow |= expr.Environment
 	scope = b.compileForEach(a, block, scope)
 	a.When = b.Argument(block, "when", scope, rule.Bool)
@@ -109,14 +111,17 @@ func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr
 	return scope, ok
 }
 
-// argumentBlocks returns the client's defaults for an action's type, and then the action, which overrides them.
+// argumentBlocks returns the client's defaults for an action's type, the guest's, and then the action.
 // own names the action's arguments that are not for the provider.
 func (b *binding) argumentBlocks(action *hclspec.Block, scope expr.Scope, own []string) []argumentBlock {
 	var blocks []argumentBlock
-	if b.block != nil {
-		for _, defaults := range b.block.Nested("defaults") {
+	for _, client := range []*hclspec.Block{b.block, b.guest} {
+		if client == nil {
+			continue
+		}
+		for _, defaults := range client.Nested("defaults") {
 			if defaults.Labels[0] == action.Labels[0] {
-				blocks = append(blocks, argumentBlock{block: defaults, scope: b.defaultsScope(defaults)})
+				blocks = append(blocks, argumentBlock{block: defaults, scope: b.defaultsScope(client, defaults)})
 			}
 		}
 	}

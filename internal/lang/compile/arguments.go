@@ -51,7 +51,7 @@ func (s fieldSource) part(e hcl.Expression) []fieldSource {
 func childPath(path []string, name string) []string { return append(slices.Clip(path), name) }
 
 // argumentBuilder builds the encoders of a block's arguments, following a provider's schema. Its methods take the path
-// of a value and its layers: what the client's defaults give for it, what the action gives, or both in that order.
+// of a value and its layers: what the defaults give for it, and then what the action gives.
 type argumentBuilder struct {
 	*compiler
 	locations map[string]program.Location
@@ -235,9 +235,11 @@ func (a *argumentBuilder) buildObjectValue(path []string, t *schema.Type, entrie
 // buildMap merges a map of defaults, if there is one, with an action's own.
 func (a *argumentBuilder) buildMap(path []string, f *schema.Field, t *schema.Type,
 	layers []fieldSource) argjson.Encoder {
-	last := layers[len(layers)-1]
-	if a.IsNull(last.e) || a.IsNull(layers[0].e) {
-		layers = []fieldSource{last}
+	for i, src := range slices.Backward(layers) { // a null clears the layers before it
+		if a.IsNull(src.e) {
+			layers = layers[min(i+1, len(layers)-1):]
+			break
+		}
 	}
 	ignoreCase := f.Name == "headers"
 	o := &argjson.Object{}
@@ -263,17 +265,17 @@ func (a *argumentBuilder) buildComputedMap(path []string, f *schema.Field, t *sc
 	if len(layers) == 1 {
 		return a.buildUnsplit(path, f, t, layers[0])
 	}
-	var parts [2]*argjson.Computed
+	parts := make([]*argjson.Computed, len(layers))
 	for i, src := range layers {
 		parts[i] = a.buildComputed(path, f, t, src)
 		if parts[i] != nil {
 			a.foldConstant(parts[i], src) // only for its diagnostics
 		}
 	}
-	if parts[0] == nil || parts[1] == nil {
+	if slices.Contains(parts, nil) {
 		return argjson.Constant(nil)
 	}
-	return &argjson.Merged{Defaults: parts[0], Overrides: parts[1], IgnoreCase: ignoreCase}
+	return &argjson.Merged{Layers: parts, IgnoreCase: ignoreCase}
 }
 
 // buildUnsplit builds the encoder of an expression that cannot be split into elements.

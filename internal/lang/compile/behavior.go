@@ -9,7 +9,6 @@ import (
 
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/suggest"
-	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -17,10 +16,11 @@ import (
 	"github.com/simload/simload/internal/lang/rule"
 )
 
-// clientOf returns the client block that a behavior names, or nil. It returns false if an error hides the answer.
+// clientOf returns the client block that a behavior or a population names, or nil. It returns false if an error hides
+// the answer.
 func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	e := behavior.Expr("client")
-	if e == nil {
+	if e == nil || c.IsNull(e) {
 		return nil, !behavior.Incomplete
 	}
 	client := c.ReferencedBlock(e, "client")
@@ -33,13 +33,30 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	return client, client != nil
 }
 
+// runsFor reports whether a behavior that names the client `named`, which may be nil, can run for a client. A module's
+// behavior runs for any client from outside the module, and compiling it reports the state that is missing.
+func runsFor(behavior, named, client *hclspec.Block) bool {
+	return named == nil || named == client || behavior.Module != "" && client != nil && client.Module != behavior.Module
+}
+
+// behaviorUse is a behavior block, with binding.guest.
+type behaviorUse struct{ block, guest *hclspec.Block }
+
 // compileBehavior compiles a behavior block for this client, once.
 func (b *binding) compileBehavior(block *hclspec.Block) *program.Behavior {
-	if compiled := b.behaviors[block]; compiled != nil {
+	if named, _ := b.clientOf(block); named != nil {
+		defer func(outer *hclspec.Block) { b.guest = outer }(b.guest)
+		b.guest = nil
+		if named != b.block && len(named.Nested("defaults")) > 0 {
+			b.guest = named
+		}
+	}
+	use := behaviorUse{block, b.guest}
+	if compiled := b.behaviors[use]; compiled != nil {
 		return compiled
 	}
-	behavior := &program.Behavior{Name: block.Name(), Depth: 1}
-	b.behaviors[block] = behavior
+	behavior := &program.Behavior{Name: block.Name(), LocalName: block.LocalName(), Depth: 1}
+	b.behaviors[use] = behavior
 	b.bound[block] = true
 	b.calling = append(b.calling, block.Name())
 	defer func() { b.calling = b.calling[:len(b.calling)-1] }()
@@ -81,7 +98,7 @@ type stepCompiler struct {
 
 func (s *stepCompiler) compileStep(step *program.Step) {
 	source, errorsBefore := s.sources[step], s.ErrorCount
-	scope := s.scopeAt(s.source.Address() + "." + source.Address())
+	scope := s.scopeAt(s.source.SeedAddress() + "." + source.Address())
 	entries, ok := s.compileDoEntries("do", source.Expr("do"), []string{"action", "behavior"}, false)
 	step.Do = entries
 	step.OnFailure = s.resolveLink(source, "on_failure")
@@ -168,7 +185,11 @@ func (b *binding) compileDoEntries(name string, e hcl.Expression, blockTypes []s
 	if e == nil {
 		return nil, true
 	}
-	elements, diags := hcl.ExprList(syntax.Unwrap(e))
+	e, known := b.WrittenOut(e)
+	if !known {
+		return nil, false
+	}
+	elements, diags := hcl.ExprList(e)
 	if diags.HasErrors() {
 		b.Errorf(e.Range(), "Invalid value", "%s is a list, written out in brackets: %[1]s = [action.NAME].", name)
 		return nil, false
@@ -187,6 +208,10 @@ func (b *binding) compileDoEntries(name string, e hcl.Expression, blockTypes []s
 
 // compileDoEntry compiles one entry of a do list: a reference, or a list of actions to run concurrently.
 func (b *binding) compileDoEntry(e hcl.Expression, blockTypes []string, heldOpen bool) (program.DoEntry, bool) {
+	e, known := b.WrittenOut(e)
+	if !known {
+		return program.DoEntry{}, false
+	}
 	references, diags := hcl.ExprList(e)
 	if diags.HasErrors() {
 		references = []hcl.Expression{e}
@@ -227,18 +252,23 @@ func (b *binding) bindCall(block *hclspec.Block, at hcl.Range) *program.Behavior
 	}
 	client, known := b.clientOf(block)
 	switch {
-	case b.anyClient && client == nil, known && (client == nil || client == b.block):
+	case b.anyClient && client == nil, known && runsFor(block, client, b.block):
 		return b.bindCallee(b, block, at)
 	case b.anyClient:
 		return b.bindCallee(b.bind(b.simCtx, client), block, at)
 	case known && b.block == nil:
 		b.Errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. "+
-			"Add client = %[2]s to the calling behavior.", block.Address(), client.Address())
+			"Add client = %s to the calling behavior.", block.Address(), client.Address(), b.writtenAddress(client, at))
 	case known:
 		b.Errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", block.Address(), client.Address(),
 			b.block.Address())
 	}
 	return nil
+}
+
+// writtenAddress returns how an expression at a range refers to a block.
+func (c *compiler) writtenAddress(block *hclspec.Block, at hcl.Range) string {
+	return hclspec.WrittenAddress(block.Type, strings.TrimPrefix(block.Name(), c.Config.ModuleAt(at)))
 }
 
 // bindCallee compiles a called behavior for the client of owner, or returns nil if the calls nest too deeply. It

@@ -55,13 +55,16 @@ type binding struct {
 	// block is the client block, or nil for behaviors that name no client.
 	block  *hclspec.Block
 	client *program.Client
+	// guest is set while a module's behavior is compiled for another client than the one that it names, if that one has
+	// defaults. It is the client that it names, whose defaults its actions keep.
+	guest *hclspec.Block
 	// anyClient is set if the client is not known, and so may have any state and any defaults.
 	anyClient bool
 	// isProbe is set for the client of a guardrail's probe.
 	isProbe bool
 	// baseScope is the scope of the client's expressions.
 	baseScope expr.Scope
-	behaviors map[*hclspec.Block]*program.Behavior
+	behaviors map[behaviorUse]*program.Behavior
 	actions   map[actionUse]*program.Action
 	// pools are the pools that self.item may come from.
 	pools []*program.Pool
@@ -76,7 +79,7 @@ type binding struct {
 func (c *compiler) newBinding(simCtx *simulationContext, block *hclspec.Block) *binding {
 	b := &binding{
 		compiler: c, simCtx: simCtx, block: block, client: &program.Client{}, baseScope: c.Scope("", usesInSession),
-		behaviors: map[*hclspec.Block]*program.Behavior{}, actions: map[actionUse]*program.Action{},
+		behaviors: map[behaviorUse]*program.Behavior{}, actions: map[actionUse]*program.Action{},
 		scopes: map[*program.Action]expr.Scope{}, instant: map[*program.Step]bool{},
 	}
 	b.baseScope.Params, b.baseScope.AnyParam = simCtx.sim.ParamNames, simCtx.anyParam
@@ -115,7 +118,7 @@ func (b *binding) scopeAt(name string) expr.Scope {
 }
 
 func (b *binding) compileNameAndState() {
-	b.client.Name, b.baseScope.Client = b.block.Name(), b.block.Address()
+	b.client.Name, b.client.SeedName, b.baseScope.Client = b.block.Name(), b.block.SeedName(), b.block.Address()
 	b.compileState()
 	b.declareSensitive()
 }
@@ -126,7 +129,8 @@ func (b *binding) compileClient(blockTypes ...string) {
 	for _, defaults := range b.block.Nested("defaults") {
 		// Check the defaults on their own too, since they may be unused, or overridden by every action.
 		if op := b.findOperation(defaults); op != nil {
-			b.compileArguments(op.Name, op.Args, []argumentBlock{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
+			alone := argumentBlock{block: defaults, scope: b.defaultsScope(b.block, defaults)}
+			b.compileArguments(op.Name, op.Args, []argumentBlock{alone}, false)
 		}
 	}
 	b.client.OnStart = b.compileDoList(b.block, "on_start", blockTypes...)
@@ -138,7 +142,7 @@ func (b *binding) compileClient(blockTypes ...string) {
 }
 
 func (b *binding) compileState() {
-	scope := b.scopeAt(b.block.Address())
+	scope := b.scopeAt(b.block.SeedAddress())
 	scope.Allow &= usesAtStart
 	entries, ok := b.Entries(b.block, "state", scope)
 	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
@@ -150,8 +154,8 @@ func (b *binding) compileState() {
 	b.baseScope.AnyState = !ok || b.block.Expr("state") == nil && b.block.Incomplete
 }
 
-func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
-	s := b.scopeAt(b.block.Address() + "." + defaults.Address())
+func (b *binding) defaultsScope(client, defaults *hclspec.Block) expr.Scope {
+	s := b.scopeAt(client.SeedAddress() + "." + defaults.Address())
 	s.Allow |= expr.Environment
 	return s
 }
@@ -182,7 +186,7 @@ func (b *binding) compileBackground(block *hclspec.Block) *program.Background {
 	}
 	return &program.Background{
 		Name:  block.Name(),
-		Every: b.CheckedExpr("every", every, b.scopeAt(b.block.Address()+"."+block.Address()), rule.PositiveDuration),
+		Every: b.CheckedExpr("every", every, b.scopeAt(b.block.SeedAddress()+"."+block.Address()), rule.PositiveDuration),
 		Do:    oneStep(entries...),
 	}
 }
@@ -273,7 +277,7 @@ func (b *binding) isStateName(v value.Value) error {
 func (b *binding) compileInvariants() {
 	for _, block := range b.block.Nested("invariant") {
 		if kind, ok := b.invariantKind(block); ok {
-			e, scope := block.Expr(string(kind)), b.scopeAt(b.block.Address()+"."+block.Address())
+			e, scope := block.Expr(string(kind)), b.scopeAt(b.block.SeedAddress()+"."+block.Address())
 			scope.Allow = scope.Allow&^expr.Random | expr.Previous
 			key := state.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
 			b.client.Invariants = append(b.client.Invariants, &program.Invariant{

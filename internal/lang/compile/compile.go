@@ -15,6 +15,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/condition"
@@ -55,8 +56,8 @@ func WithEnvironment(
 			p.Simulations = append(p.Simulations, sim)
 		}
 		populations += len(sim.Populations)
-		if populations > decode.MaxInstances {
-			c.Errorf(i.Range, "Too many populations", "All simulations together may have %d populations.", decode.MaxInstances)
+		if populations > limit.Instances {
+			c.Errorf(i.Range, "Too many populations", "All simulations together may have %d populations.", limit.Instances)
 			break
 		}
 	}
@@ -280,7 +281,7 @@ func (c *compiler) trySimulation(behavior *hclspec.Block, source *program.Simula
 	}
 	simCtx := c.enter(sim)
 	namedClient, _ := c.clientOf(behavior)
-	b := c.bind(simCtx, cmp.Or(namedClient, c.Blocks["client"][template.Client.Name]))
+	b := c.bind(simCtx, cmp.Or(c.Blocks["client"][template.Client.Name], namedClient))
 	p := workload.NewPopulation(template.Name)
 	p.Load, p.TotalSessions = traffic.Constant(1), 1
 	p.Area, p.AreaSetting, p.Pool = template.Area, template.AreaSetting, template.Pool

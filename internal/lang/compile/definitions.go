@@ -167,12 +167,8 @@ func (c *compiler) variablesRead(source *hclspec.Block, used usedBlocks) map[str
 		queue = append(queue, queue[0].Blocks...)
 	}
 	read, isSensitive := map[string]bool{}, c.Config.VariableSensitivity()
-	for _, e := range c.Config.WithLocals(expressions...) {
-		for _, t := range e.Variables() {
-			if name, _ := syntax.NameAt(t, 1); t.RootName() == "var" && c.Config.Declares(name) {
-				read[name] = isSensitive[name]
-			}
-		}
+	for _, name := range c.Config.VariablesRead(expressions...) {
+		read[name] = isSensitive[name]
 	}
 	return read
 }
@@ -193,6 +189,7 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 	use("client", client.Name)
 	for _, name := range r.behaviorNames() {
 		use("behavior", name)
+		c.useGuest(used, c.Blocks["behavior"][name])
 	}
 	for _, q := range r.queues() {
 		use("queue", q.Name)
@@ -202,6 +199,18 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 		if a.Provider != nil {
 			c.useProvider(used, a.Provider)
 		}
+	}
+}
+
+// useGuest adds the defaults of the client that a module's behavior names, which may run for another client.
+func (c *compiler) useGuest(used usedBlocks, behavior *hclspec.Block) {
+	if behavior == nil {
+		return
+	}
+	if named, _ := c.clientOf(behavior); named != nil && used[named.Address()] == nil {
+		defaults := *named
+		defaults.Arguments, defaults.Blocks = nil, named.Nested("defaults")
+		used[named.Address()] = &defaults
 	}
 }
 
@@ -349,7 +358,7 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 	var values []string
 	for _, v := range c.ConstantsRead(e) {
 		v, _ = v.UnmarkDeep()
-		if converted, err := expr.FromCty(v); err == nil {
+		if converted, err := expr.FromCty(decode.WithBlockNames(v)); err == nil {
 			values = append(values, converted.String())
 		}
 	}

@@ -3,6 +3,7 @@ package compile_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -59,7 +60,7 @@ func build(files map[string]string) (*program.Program, hcl.Diagnostics) {
 	}
 	cfg, diags := hclspec.Load(fsys, hclspec.Options{AllowUnset: true})
 	prog, more := compile.Compile(cfg, schemas())
-	return prog, diagnostics.Sorted(append(diags, more...))
+	return prog, cfg.Locate(diagnostics.Sorted(append(diags, more...)))
 }
 
 func mustBuild(t testing.TB, source string) *program.Program {
@@ -80,7 +81,7 @@ func render(diags hcl.Diagnostics) string {
 		if d.Severity == hcl.DiagWarning {
 			out.WriteString("warning: ")
 		}
-		fmt.Fprintf(&out, "%s: %s\n", d.Summary, d.Detail)
+		fmt.Fprintf(&out, "%s: %s\n", d.Summary, strings.ReplaceAll(d.Detail, "\n\n", " "))
 	}
 	return out.String()
 }
@@ -139,6 +140,28 @@ func FuzzCompile(f *testing.F) {
 		for _, d := range diags {
 			if d.Subject == nil && !strings.Contains(d.Detail, "main.sim.hcl") {
 				t.Errorf("no place: %s", d)
+			}
+		}
+	})
+}
+
+// FuzzModules holds that no text in a module, or in the file that calls it, panics.
+func FuzzModules(f *testing.F) {
+	const separator = "\n#\n"
+	around := filesOf(archives(f)["testdata/module_blocks.txtar"])
+	calls := filesOf(archives(f)["testdata/module_calls.txtar"])
+	corpus := []string{
+		around["main.sim.hcl"] + separator + around["shop/main.sim.hcl"],
+		calls["main.sim.hcl"] + separator + calls["shop/main.sim.hcl"],
+		`module "shop" { source = "./shop" }` + separator + filesOf(archives(f)["testdata/dynamic.txtar"])["main.sim.hcl"],
+	}
+	fuzztest.Run(f, 400, corpus, func(t *testing.T, text string) {
+		files := maps.Clone(around)
+		files["main.sim.hcl"], files["shop/main.sim.hcl"], _ = strings.Cut(text, separator)
+		_, diags := build(files)
+		for _, d := range diags {
+			if d.Subject != nil && files[d.Subject.Filename] == "" {
+				t.Errorf("in no file: %s", d)
 			}
 		}
 	})

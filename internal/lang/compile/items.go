@@ -16,7 +16,7 @@ import (
 
 // selectPool returns the pool that e selects, or nil for null. known is false after an error, or if e is unknown.
 func (c *compiler) selectPool(e hcl.Expression) (p *program.Pool, known bool) {
-	if slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool { return t.RootName() == "queue" }) {
+	if hclspec.NamesBlocks(e, "queue") {
 		c.Errorf(e.Range(), "Invalid use of a queue", "A queue can only be named, as in take = { NAME = queue.NAME }.")
 		return nil, false
 	}

@@ -100,7 +100,7 @@ func (c *compiler) bindPoolClient(simCtx *simulationContext, pool *hclspec.Block
 }
 
 func (b *binding) compilePoolCheck(block *hclspec.Block, pool decode.Instance) *program.PoolCheck {
-	scope := b.scopeAt(pool.Address() + "." + block.Address())
+	scope := b.scopeAt(pool.SeedAddress() + "." + block.Address())
 	scope.Constants = pool.Constants
 	if block.Expr("uses") != nil {
 		b.RejectArguments(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot "+

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -61,7 +62,8 @@ func (c *compiler) finish(simCtx *simulationContext) {
 	defer c.UseConstants(c.Global)()
 	var clients []secretflow.BoundClient
 	for _, b := range simCtx.clients {
-		client := secretflow.BoundClient{Client: b.client, Pools: b.pools, Behaviors: b.behaviors, Scopes: b.scopes}
+		client := secretflow.BoundClient{Client: b.client, Pools: b.pools, Scopes: b.scopes}
+		client.Behaviors = slices.Collect(maps.Values(b.behaviors))
 		clients = append(clients, client)
 	}
 	simCtx.sim.Queues = program.QueuesUsedBy(simCtx.sim.Actions)
@@ -251,9 +253,6 @@ func (r reachable) visit(b *program.Behavior) {
 	}
 }
 
-// maxWeight keeps sums far from overflowing.
-const maxWeight = 1e15
-
 // compilePopulations compiles a simulation's populations, sorted by name, and reports whether they are all known.
 func (c *compiler) compilePopulations(simCtx *simulationContext, b *hclspec.Block) bool {
 	sim := simCtx.sim
@@ -284,70 +283,6 @@ func (c *compiler) compilePopulation(simCtx *simulationContext, b *hclspec.Block
 	_, curve := p.Shape()
 	p.Settings = append(c.describeRest("", b), c.curveSettings[curve]...)
 	return p
-}
-
-// compileMix compiles a population's weighted behaviors, and returns the binding of their client.
-func (c *compiler) compileMix(simCtx *simulationContext, p *program.Population, population *hclspec.Block) *binding {
-	entries, complete := c.Entries(population, "behaviors", c.ConstantScope())
-	slices.SortFunc(entries, func(x, y decode.Entry) int { return cmp.Compare(x.Name, y.Name) })
-	c.hasUnknownLoad = c.hasUnknownLoad || !complete
-	b := c.bindMix(simCtx, entries)
-	p.Client = b.client
-	total := 0.0
-	for _, entry := range entries {
-		weight, known := c.Number("the weight of "+entry.Name, entry.Value, rule.Between(0, maxWeight))
-		total += weight
-		complete = complete && known
-		if block := c.Blocks["behavior"][entry.Name]; block != nil && (weight > 0 || !known) {
-			p.Mix = append(p.Mix, program.WeightedBehavior{Behavior: b.mixBehavior(block), Weight: weight})
-		}
-	}
-	if e := population.Expr("behaviors"); e != nil && complete && total == 0 {
-		c.Errorf(e.Range(), "Weights sum to 0",
-			"At least one behavior needs a weight above 0, such as { visit = 1 }. For no load, set clients or arrivals to 0.")
-	}
-	return b
-}
-
-// mixBehavior compiles one of a population's behaviors for the client that it names, or else for b's client. The two
-// clients differ only after an error.
-func (b *binding) mixBehavior(block *hclspec.Block) *program.Behavior {
-	defer b.UseConstants(b.Global)() // a behavior cannot read the population's each
-	if client, _ := b.clientOf(block); client != nil {
-		return b.bind(b.simCtx, client).compileBehavior(block)
-	}
-	return b.compileBehavior(block)
-}
-
-// bindMix returns the binding of the one client that a population's behaviors (its mix) name.
-func (c *compiler) bindMix(simCtx *simulationContext, entries []decode.Entry) *binding {
-	defer c.UseConstants(c.Global)()
-	var client *hclspec.Block
-	var firstBehavior string
-	clientKnown := true
-	for _, entry := range entries {
-		block := c.FindBlock("behavior", entry.Name, entry.Range)
-		if block == nil {
-			clientKnown = false
-			continue
-		}
-		namedClient, known := c.clientOf(block)
-		clientKnown = clientKnown && known
-		switch {
-		case namedClient == nil, namedClient == client:
-		case client == nil:
-			client, firstBehavior = namedClient, entry.Name
-		default:
-			clientKnown = false
-			c.Errorf(entry.Range, "Two kinds of client",
-				"behavior.%s is for %s, but behavior.%s is for %s. Give each kind of client its own population.",
-				entry.Name, namedClient.Address(), firstBehavior, client.Address())
-		}
-	}
-	if !clientKnown {
-		return c.bindAnyClient(simCtx)
-	}
-	return c.bind(simCtx, client)
 }
 
 // checkTargetOutcomes reports each target block whose outcome no action counts.

@@ -45,7 +45,7 @@ func (c *compiler) compileGuardrails(simCtx *simulationContext, sim *hclspec.Blo
 		if !ok {
 			continue
 		}
-		g := &program.Guardrail{Name: b.Name(), Source: c.SourceText(e), Window: defaultWindow, MinSamples: 1}
+		g := &program.Guardrail{Name: b.Name(), Source: c.ConditionText(e), Window: defaultWindow, MinSamples: 1}
 		g.OnBreach = cmp.Or(state.BreachAction(c.Text(b, "on_breach", isBreachAction)), state.OnBreachHalt)
 		if c.NonNull(b, "probe") != nil {
 			c.ReportConflicts(b, notWithProbe)

@@ -46,9 +46,10 @@ func (c Compiler) Thresholds(sim *hclspec.Block, end time.Duration) []*program.T
 		if e, ok := b.Expr("condition").(hclsyntax.Expression); ok {
 			resolved := c.resolveKeys(e)
 			figures.check(resolved)
-			t := add(b.Name(), resolved, c.SourceText(e))
+			t := add(b.Name(), resolved, c.ConditionText(e))
 			t.Window = c.window(b, end)
-			t.Syntax = program.ConditionSyntax{Expr: e, File: c.Files[e.Range().Filename].Bytes, Constants: c.Constants}
+			t.Syntax = program.ConditionSyntax{Expr: e, File: c.Config.FileText(e.Range()), Constants: c.Constants}
+			t.Syntax.Module = sim.Module
 			if t.Condition != nil {
 				t.Unverified = c.unverifiedPaths(t.Condition.Reads())
 			}
@@ -84,6 +85,7 @@ func FromStored(stored program.StoredThreshold) *program.Threshold {
 	if diags.HasErrors() {
 		return t
 	}
+	hclspec.QualifyFigures(e, stored.Module)
 	c := Compiler{decode.New(new(hclspec.Config), nil)}
 	resolved := c.resolveKeys(e.(*hclsyntax.ParenthesesExpr).Expression)
 	t.Condition = c.CheckedExpr("condition", resolved, c.Scope("", expr.Metrics), rule.Bool)
@@ -222,7 +224,7 @@ func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, clientsVal
 			continue
 		}
 		resolved := c.resolveKeys(condition)
-		a := &program.Assertion{Source: c.SourceText(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
+		a := &program.Assertion{Source: c.ConditionText(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
 		a.Condition = c.CheckedExpr("condition", resolved, scope, rule.Bool)
 		a.Message = c.Argument(b, "error_message", scope, rule.String)
 		for _, attr := range b.Arguments {

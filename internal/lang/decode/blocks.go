@@ -10,8 +10,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/base/suggest"
-	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -147,38 +145,6 @@ func (d *Decoder) BlocksOfType(blockType string) []*hclspec.Block {
 	return slices.SortedFunc(maps.Values(d.Blocks[blockType]), func(a, b *hclspec.Block) int {
 		return cmp.Compare(a.Name(), b.Name())
 	})
-}
-
-// FindBlock returns a top-level block. If there is none it returns nil, and reports that unless an earlier error may
-// have hidden the block.
-func (d *Decoder) FindBlock(blockType, name string, at hcl.Range) *hclspec.Block {
-	b := d.Blocks[blockType][name]
-	if b == nil && !d.Config.Incomplete {
-		d.Errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name,
-			suggest.HintFromKeys(name, d.Blocks[blockType]))
-	}
-	return b
-}
-
-// Reference parses e as TYPE.NAME for one of the block types, and reports an error otherwise.
-func (d *Decoder) Reference(e hcl.Expression, blockTypes ...string) (blockType, name string, ok bool) {
-	t, diags := hcl.AbsTraversalForExpr(syntax.Unwrap(e))
-	if !diags.HasErrors() && len(t) == 2 && slices.Contains(blockTypes, t.RootName()) {
-		if name, ok := syntax.StepName(t[1]); ok {
-			return t.RootName(), name, true
-		}
-	}
-	d.Errorf(e.Range(), "Invalid reference", "Write %s.NAME here, without quotes.", strings.Join(blockTypes, ".NAME or "))
-	return "", "", false
-}
-
-// ReferencedBlock returns the top-level block that e names as TYPE.NAME, or nil after an error.
-func (d *Decoder) ReferencedBlock(e hcl.Expression, blockTypes ...string) *hclspec.Block {
-	blockType, name, ok := d.Reference(e, blockTypes...)
-	if !ok {
-		return nil
-	}
-	return d.FindBlock(blockType, name, e.Range())
 }
 
 // IsShared reports whether a client block, which may be nil, is known to have shared = true.

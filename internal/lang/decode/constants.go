@@ -53,10 +53,17 @@ type Entry struct {
 
 // SplitObject returns the entries of a constant object, or of an object literal whose keys are constant.
 func (d *Decoder) SplitObject(e hcl.Expression) ([]Entry, bool) {
+	return d.splitObject(e, d.ConstantKey)
+}
+
+// keyReader returns the name that the key of an object's entry gives, if that is known before the run.
+type keyReader func(hclsyntax.Expression) (string, bool)
+
+func (d *Decoder) splitObject(e hcl.Expression, readKey keyReader) ([]Entry, bool) {
 	var entries []Entry
 	if object, ok := syntax.Unwrap(e).(*hclsyntax.ObjectConsExpr); ok {
 		for _, item := range object.Items {
-			name, ok := d.ConstantKey(item.KeyExpr)
+			name, ok := readKey(item.KeyExpr)
 			if !ok {
 				return nil, false
 			}
@@ -132,7 +139,11 @@ func (d *Decoder) objectEntries(name string, e hcl.Expression, s expr.Scope) ([]
 	if e == nil {
 		return nil, true
 	}
-	entries, ok := d.SplitObject(e)
+	readKey := d.ConstantKey
+	if name == "behaviors" || name == "put" { // their keys name blocks
+		readKey = d.blockEntryKey
+	}
+	entries, ok := d.splitObject(e, readKey)
 	if !ok {
 		d.ReportWrongShape(name, e, s, "an object whose names are known before the run, such as { name = value }")
 	}
@@ -177,7 +188,7 @@ func (d *Decoder) LenientEntries(e hcl.Expression) (entries []Entry) {
 		return entries
 	}
 	for _, item := range object.Items {
-		name, _ := d.ConstantKey(item.KeyExpr)
+		name, _ := d.blockEntryKey(item.KeyExpr)
 		entries = append(entries, Entry{Name: name, Value: item.ValueExpr})
 	}
 	return entries

@@ -111,10 +111,8 @@ func (d *Decoder) callsOf(function string) (calls []*hclsyntax.FunctionCallExpr)
 			calls = append(calls, call)
 		}
 	}
-	for _, source := range d.Files {
-		if body, ok := source.Body.(*hclsyntax.Body); ok {
-			syntax.Walk(body, collect)
-		}
+	for _, body := range d.Config.Bodies() {
+		syntax.Walk(body, collect)
 	}
 	return calls
 }

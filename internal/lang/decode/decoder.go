@@ -7,17 +7,13 @@
 package decode
 
 import (
-	"bytes"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/expr"
@@ -35,8 +31,7 @@ type Decoder struct {
 	Getenv  program.Getenv
 	// Global holds the variables, locals and functions. Constants is Global, plus `each` inside a for_each.
 	Global, Constants *hcl.EvalContext
-	// Files holds the parsed files by name, and Blocks the top-level blocks by type and then by name.
-	Files  map[string]*hcl.File
+	// Blocks holds the top-level blocks by type and then by full name.
 	Blocks map[string]map[string]*hclspec.Block
 	// SyntaxOf holds the syntax tree of each compiled expression.
 	SyntaxOf map[*expr.Expr]hcl.Expression
@@ -44,20 +39,19 @@ type Decoder struct {
 	// all can be read. It must be set before compiling in a scope that allows expr.Shared.
 	BindShared func(hcl.Expression, *expr.Scope) bool
 
-	// instanceCache holds the results of instanceValues, by block type.
-	instanceCache map[string]cty.Value
+	// referenceCache holds the results of referenceValues, by block type.
+	referenceCache map[string]cty.Value
 }
 
 // New returns a Decoder for cfg, which may have had errors.
 func New(cfg *hclspec.Config, schemas map[string]*schema.Provider) *Decoder {
 	d := &Decoder{
-		Config:        cfg,
-		Schemas:       schemas,
-		Global:        cfg.EvalContext(),
-		Files:         cfg.Files(),
-		Blocks:        map[string]map[string]*hclspec.Block{},
-		SyntaxOf:      map[*expr.Expr]hcl.Expression{},
-		instanceCache: map[string]cty.Value{},
+		Config:         cfg,
+		Schemas:        schemas,
+		Global:         cfg.EvalContext(),
+		Blocks:         map[string]map[string]*hclspec.Block{},
+		SyntaxOf:       map[*expr.Expr]hcl.Expression{},
+		referenceCache: map[string]cty.Value{},
 	}
 	d.Constants = d.Global
 	for _, b := range cfg.Blocks {
@@ -166,6 +160,9 @@ func (d *Decoder) ConstantsRead(e hcl.Expression) []cty.Value {
 	}
 	var values []cty.Value
 	for _, t := range e.Variables() {
+		if !d.isConstantRoot(t.RootName()) {
+			continue
+		}
 		if v, diags := t.TraverseAbs(d.Constants); !diags.HasErrors() {
 			values = append(values, v)
 		}
@@ -176,40 +173,4 @@ func (d *Decoder) ConstantsRead(e hcl.Expression) []cty.Value {
 // ReadsSecret reports whether e mentions a sensitive variable or local.
 func (d *Decoder) ReadsSecret(e hcl.Expression) bool {
 	return slices.ContainsFunc(d.ConstantsRead(e), cty.Value.ContainsMarked)
-}
-
-// SourceText returns the source of e on one line, normalized so that layout and comments make no difference.
-func (d *Decoder) SourceText(e hcl.Expression) string {
-	at := e.Range()
-	// A heredoc's closing marker needs the end of its line.
-	src := append(bytes.Clone(at.SliceBytes(d.Files[at.Filename].Bytes)), '\n')
-	tokens, _ := hclsyntax.LexExpression(src, "", hcl.InitialPos) // it has been parsed already
-	needsComma := map[int]bool{}
-	syntax.Visit(e, func(n hclsyntax.Node) {
-		if object, ok := n.(*hclsyntax.ObjectConsExpr); ok {
-			for _, item := range object.Items[min(1, len(object.Items)):] {
-				needsComma[item.KeyExpr.Range().Start.Byte-at.Start.Byte] = true
-			}
-		}
-	})
-	var line hclwrite.Tokens
-	for _, t := range tokens {
-		afterComma := len(line) > 0 && line[len(line)-1].Type == hclsyntax.TokenComma
-		switch t.Type {
-		case hclsyntax.TokenComment, hclsyntax.TokenNewline, hclsyntax.TokenEOF:
-			continue
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen:
-			if afterComma {
-				line = line[:len(line)-1]
-			}
-		default:
-			if needsComma[t.Range.Start.Byte] && !afterComma {
-				line = append(line, &hclwrite.Token{Type: hclsyntax.TokenComma, Bytes: []byte(",")})
-			}
-		}
-		line = append(line, &hclwrite.Token{Type: t.Type, Bytes: t.Bytes})
-	}
-	file := hclwrite.NewEmptyFile()
-	file.Body().AppendUnstructuredTokens(line)
-	return strings.ReplaceAll(strings.TrimSpace(string(file.Bytes())), "\n", `\n`)
 }

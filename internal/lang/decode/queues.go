@@ -21,11 +21,16 @@ func (d *Decoder) PutExpr(b *hclspec.Block) hcl.Expression {
 // and by its value in `take`. It reports false for any other value in `take`. The queue may not be declared.
 func (d *Decoder) QueueName(argument string, entry Entry) (name string, isQueue bool) {
 	if argument == "put" {
-		return entry.Name, true
+		return d.BlockName("queue", entry), true
 	}
-	t, diags := hcl.AbsTraversalForExpr(syntax.Unwrap(entry.Value))
-	if diags.HasErrors() || len(t) != 2 || t.RootName() != "queue" {
+	if t, diags := hcl.AbsTraversalForExpr(syntax.Unwrap(entry.Value)); !diags.HasErrors() && t.RootName() == "queue" {
+		name, named := syntax.NameAt(t, 1)
+		return name, named && len(t) == 2
+	}
+	if !d.mentions(entry.Value, "queue") {
 		return "", false
 	}
-	return syntax.StepName(t[1])
+	v, _ := d.evalReference(entry.Value)
+	blockType, name, _ := hclspec.Referenced(v)
+	return name, blockType == "queue"
 }

@@ -41,22 +41,28 @@ func (c *compiler) rootUse(name string) Uses {
 	if slices.Contains(c.scope.ResultRoots, name) {
 		return ResultRoot
 	}
-	if _, isConstant := c.variables()["each"]; name == "each" && isConstant && c.scope.Allow&Each == 0 {
+	if _, isConstant := syntax.Lookup(c.constants, "each"); name == "each" && isConstant && c.scope.Allow&Each == 0 {
 		return 0
 	}
 	return roots[name]
 }
 
-func (c *compiler) variables() map[string]cty.Value {
-	variables := map[string]cty.Value{}
+// rootNames returns the root names that the expression may use, for a suggestion.
+func (c *compiler) rootNames() []string {
+	names := slices.Clone(c.scope.ResultRoots)
 	for ctx := c.constants; ctx != nil; ctx = ctx.Parent() {
 		for name, v := range ctx.Variables {
-			if _, shadowed := variables[name]; !shadowed {
-				variables[name] = v
+			if name == syntax.WrittenName(name) && (name != "module" || v.LengthInt() > 0) {
+				names = append(names, name)
 			}
 		}
 	}
-	return variables
+	for name, use := range roots {
+		if c.scope.Allow&use != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (c *compiler) function(name string) (function.Function, bool) {
@@ -121,16 +127,11 @@ func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, pr
 }
 
 func (c *compiler) checkConstant(t hcl.Traversal) {
-	variables, root := c.variables(), t.RootName()
-	v, exists := variables[root]
+	root := syntax.WrittenName(t.RootName())
+	v, exists := syntax.Lookup(c.constants, t.RootName())
 	if !exists && root != "var" && root != "local" {
-		names := append(slices.Collect(maps.Keys(variables)), c.scope.ResultRoots...)
-		for name, use := range roots {
-			if c.scope.Allow&use != 0 {
-				names = append(names, name)
-			}
-		}
-		c.errorf(t[0].SourceRange(), "Unknown name", "There is no value named %q here.%s", root, suggest.Hint(root, names))
+		c.errorf(t[0].SourceRange(), "Unknown name", "There is no value named %q here.%s", root,
+			suggest.Hint(root, c.rootNames()))
 		return
 	}
 	if !exists {
@@ -141,11 +142,15 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 		return
 	}
 	summary, prefix := "Unknown attribute", root+" has no attribute"
+	owner := "The configuration"
+	if root != t.RootName() {
+		owner = "The module"
+	}
 	switch root {
 	case "var":
-		summary, prefix = "Unknown variable", "The configuration declares no variable"
+		summary, prefix = "Unknown variable", owner+" declares no variable"
 	case "local":
-		summary, prefix = "Unknown local value", "The configuration declares no local value"
+		summary, prefix = "Unknown local value", owner+" declares no local value"
 	}
 	c.errorf(t[:2].SourceRange(), summary, "%s named %q.%s", prefix, name,
 		suggest.HintFromKeys(name, v.Type().AttributeTypes()))

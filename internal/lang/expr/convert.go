@@ -2,6 +2,7 @@ package expr
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"strings"
@@ -129,6 +130,8 @@ func FromCty(v cty.Value) (value.Value, error) {
 		return value.String(v.AsString()), nil
 	case v.Type() == cty.Number:
 		return fromBig(v.AsBigFloat())
+	case v.Type().IsCapsuleType():
+		return value.Value{}, fmt.Errorf("it refers to a block, and %s.NAME is not a value here", v.Type().FriendlyName())
 	case !v.CanIterateElements():
 		return value.Value{}, errNoJSONForm
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 )
 
@@ -23,7 +24,7 @@ func formatTraversal(t hcl.Traversal) string {
 	for _, step := range t {
 		switch step := step.(type) {
 		case hcl.TraverseRoot:
-			text.WriteString(step.Name)
+			text.WriteString(syntax.WrittenName(step.Name))
 		case hcl.TraverseAttr:
 			text.WriteString("." + step.Name)
 		case hcl.TraverseIndex:

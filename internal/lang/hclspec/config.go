@@ -1,6 +1,9 @@
 // Package hclspec reads a simload configuration into a Config: its blocks with their source ranges, and the values of
 // its variables and locals. It also defines the language's pure functions and those that read files.
 //
+// The blocks of modules join the others under their full names, such as "shop.login", and dynamic blocks are replaced
+// by those that they generate. So the packages that compile a Config need to know little of either.
+//
 // It checks structure only, and leaves the meaning of a block's expressions to the caller. All files come from an FS.
 package hclspec
 
@@ -8,8 +11,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
@@ -17,8 +20,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/limit"
-	"github.com/simload/simload/internal/base/syntax"
-	"github.com/simload/simload/internal/state"
 )
 
 // FS provides files by slash path: relative to the configuration's folder (".." is allowed), or absolute.
@@ -53,11 +54,14 @@ type Options struct {
 	EnvNames []string
 	// BuiltInProviders are names that required_providers may not use.
 	BuiltInProviders []string
+	// Checkout returns the FS path of the folder that holds the files of a module's repository.
+	Checkout func(Repository) (string, error)
 }
 
 // Config is a loaded configuration. A part that had an error is left out, or has an unknown value.
 type Config struct {
-	// Blocks are the top-level blocks in file order, except for variable, locals and simload blocks.
+	// Blocks are the top-level blocks in file order, followed by those of modules. The blocks that only give values or
+	// settings are left out: variable, locals, module, output and simload.
 	Blocks []*Block
 	// Incomplete is set if a file or a block was left out after an error. A name that seems unknown may be in that part.
 	Incomplete bool
@@ -65,13 +69,19 @@ type Config struct {
 	fsys      FS
 	workspace string
 	files     map[string]*hcl.File
-	variables map[string]cty.Value
-	locals    map[string]cty.Value
 	required  map[string]RequiredProvider
-	// localSources holds the definition of each local.
-	localSources map[string]*hcl.Attribute
-	// sourceFolders lists the folders whose files were read, in that order.
-	sourceFolders []string
+	// variables holds the values of the variables of the configuration's own folder.
+	variables map[string]cty.Value
+	// namespaces holds the constants by root name, and values the same as objects, once they are computed.
+	namespaces map[string]*namespace
+	values     map[string]cty.Value
+	// moduleFiles is keyed by the Filename of the ranges in a file.
+	moduleFiles map[string]moduleFile
+	bodies      []*hclsyntax.Body
+	// sensitiveArguments are the expressions that module blocks give to sensitive variables.
+	sensitiveArguments []hcl.Expression
+	// loader goes on to load the tests.
+	loader        *loader
 	setsSensitive bool
 	// ambiguities is a set of FileAmbiguity.
 	ambiguities sync.Map
@@ -98,7 +108,26 @@ type Block struct {
 	Blocks []*Block
 	// Incomplete is set if an argument or a nested block is missing, or was left out after an error.
 	Incomplete bool
+	// Module starts the name of a top-level block in a module, such as "shop.". It is "" for any other block.
+	Module string
+
+	// seedOmits is the start of the name that SeedName leaves out.
+	seedOmits string
+	// template is set in a dynamic block, which no loaded Config has.
+	template *template
+	// instances holds the instances of a block with for_each by key, if it had dynamic blocks in it.
+	instances map[string]*Block
 }
+
+// LocalName returns the block's name without that of its module.
+func (b *Block) LocalName() string { return strings.TrimPrefix(b.Name(), b.Module) }
+
+// SeedName returns the name that the block's random values depend on. It is LocalName, so that moving a block into a
+// module changes none of them, unless another block of its type has that name too.
+func (b *Block) SeedName() string { return strings.TrimPrefix(b.Name(), b.seedOmits) }
+
+// SeedAddress is Address with SeedName.
+func (b *Block) SeedAddress() string { return b.Type + "." + b.SeedName() }
 
 // Name returns the block's last label, or "" if it has none. An aliased provider's name is like "http.other".
 func (b *Block) Name() string {
@@ -111,123 +140,22 @@ func (b *Block) Name() string {
 	return b.Labels[len(b.Labels)-1]
 }
 
-// Files returns the parsed files by name, for printing diagnostics with their source.
-func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
-
-// EvalContext returns a new context that holds var, local, simload, Functions, and the functions that read a file.
+// EvalContext returns a new context that holds the constants, Functions, and the functions that read a file.
 func (c *Config) EvalContext() *hcl.EvalContext {
 	functions := Functions()
 	maps.Copy(functions, c.fileFunctions())
-	return &hcl.EvalContext{
-		Variables: map[string]cty.Value{
-			"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals), "simload": cty.ObjectVal(c.simloadValues()),
-		},
-		Functions: functions,
-	}
+	return &hcl.EvalContext{Variables: maps.Clone(c.values), Functions: functions}
 }
 
 // ReadFile reads a data file, relative to the configuration file that mentions it. The limit is 256 MiB.
 func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
-	return c.read(resolvePath(mentionedIn, name), limit.DataBytes)
-}
-
-// Load reads every *.sim.hcl file at the top of fsys and in the folders that they include, and evaluates the variables
-// and locals. It reports every problem that it finds. The Config is never nil.
-func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
-	l := &loader{parsedFolders: map[string]bool{}, declared: map[declaration]*Block{}, Config: &Config{
-		fsys:      fsys,
-		workspace: cmp.Or(opts.Workspace, state.DefaultWorkspace),
-		files:     map[string]*hcl.File{},
-		variables: map[string]cty.Value{},
-		locals:    map[string]cty.Value{},
-		required:  map[string]RequiredProvider{},
-	}}
-	l.builtInProviders = opts.BuiltInProviders
-	root := &Block{}
-	bodies := l.parseConfiguration()
-	for _, body := range bodies {
-		l.decodeBody(root, body, topLevel)
-	}
-	l.Incomplete = l.Incomplete || root.Incomplete
-	settings := map[string][]*Block{} // the blocks inside all simload blocks, by type
-	settingsIncomplete := false
-	for _, b := range root.Blocks {
-		switch b.Type {
-		case "variable", "locals": // evaluated below
-		case "simload": // its include argument has been handled while parsing
-			for _, nested := range b.Blocks {
-				settings[nested.Type] = append(settings[nested.Type], nested)
-			}
-			settingsIncomplete = settingsIncomplete || b.Incomplete
-		default:
-			l.Blocks = append(l.Blocks, b)
-		}
-	}
-	l.requireProviders(settings["required_providers"])
-	if l.Incomplete {
-		l.assumeDeclared(bodies)
-	}
-	l.evaluate(root.Nested("variable"), root.Nested("locals"), opts)
-	l.readBackends(settings["backend"], l.Incomplete || settingsIncomplete)
-	l.readExports(settings["export"])
-	return l.Config, l.diags
-}
-
-// loader fills in a Config, and collects the diagnostics.
-type loader struct {
-	*Config
-	diags hcl.Diagnostics
-	// declared holds the first block of each name, in any file, to detect duplicates.
-	declared map[declaration]*Block
-	// parsedFolders holds the folderID of each folder that has been parsed.
-	parsedFolders    map[string]bool
-	builtInProviders []string
-}
-
-func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
-	l.diags = append(l.diags, &hcl.Diagnostic{
-		Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: at,
-	})
-}
-
-// assumeDeclared gives every mentioned variable and local an unknown value, as an unreadable file may declare it.
-func (l *loader) assumeDeclared(bodies []*hclsyntax.Body) {
-	for _, body := range bodies {
-		syntax.Walk(body, func(n hclsyntax.Node) {
-			if e, ok := n.(*hclsyntax.ScopeTraversalExpr); ok {
-				name, _ := syntax.NameAt(e.Traversal, 1)
-				if values := l.namespace(e.Traversal.RootName()); name != "" && values != nil {
-					values[name] = cty.DynamicVal
-				}
-			}
-		})
-	}
-}
-
-// namespace returns the values under a root name, or nil unless that is var or local.
-func (l *loader) namespace(root string) map[string]cty.Value {
-	return map[string]map[string]cty.Value{"var": l.variables, "local": l.locals}[root]
+	return c.read(resolvePath(c.RealRange(hcl.Range{Filename: mentionedIn}).Filename, name), limit.DataBytes)
 }
 
 func inSourceOrder(attrs map[string]*hcl.Attribute) []*hcl.Attribute {
 	return slices.SortedFunc(maps.Values(attrs), func(a, b *hcl.Attribute) int {
 		return cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte)
 	})
-}
-
-// LoadTests reads the test blocks of the *.simtest.hcl files in the configuration's folders, in file order, and adds
-// those files to Files. Load ignores them, so that a broken test never blocks a plan.
-func (c *Config) LoadTests() ([]*Block, hcl.Diagnostics) {
-	l, root := &loader{Config: c, declared: map[declaration]*Block{}}, &Block{}
-	for _, folder := range c.sourceFolders {
-		for _, name := range l.glob(path.Join(globEscaper.Replace(folder), testPattern)) {
-			if body := l.parse(name); body != nil {
-				anchorFileNames(body, name)
-				l.decodeBody(root, body, testFile)
-			}
-		}
-	}
-	return root.Blocks, l.diags
 }
 
 // LikelyMistake is the Extra of a warning that the configuration may send different load than its author meant.

@@ -61,7 +61,7 @@ func (l *loader) listenAddress(attr *hcl.Attribute) string {
 	if attr == nil {
 		return ""
 	}
-	v := l.evalConstant(attr.Expr, l.EvalContext())
+	v := l.evaluate(attr.Expr, cty.NilVal)
 	switch {
 	case !v.IsWhollyKnown() || v.IsNull():
 	case v.IsMarked():

@@ -46,6 +46,8 @@ var topLevel = &shape{blocks: map[string]*shape{
 		repeats: true,
 	},
 	"locals":   {allowsOthers: true, repeats: true},
+	"module":   {labels: nameLabel, required: []string{"source"}, optional: []string{"for_each", "providers"}, allowsOthers: true},
+	"output":   {labels: nameLabel, required: []string{"value"}, optional: []string{"description", "sensitive"}},
 	"provider": {labels: nameLabel, allowsOthers: true},
 	"action":   {labels: []string{"type", "name"}, optional: ActionArguments, blocks: actionBlocks, allowsOthers: true},
 	"client": {
@@ -141,7 +143,7 @@ var populationShape = &shape{
 	labels:   nameLabel,
 	required: []string{"behaviors"},
 	optional: []string{
-		"for_each", "pool", "clients", "arrivals", "scale", "total_sessions", "max_clients",
+		"for_each", "client", "pool", "clients", "arrivals", "scale", "total_sessions", "max_clients",
 		"spawn_rate", "drain_rate", "pace", "sessions_per_client", "per", "spacing", "max_wait",
 	},
 	blocks: map[string]*shape{
@@ -236,17 +238,28 @@ func (l *loader) decodeArgument(b *Block, attr *hcl.Attribute, s *shape) {
 }
 
 func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape) {
+	// A provider may define a block named "dynamic", which has no label.
+	if src.Type == "dynamic" && (len(src.Labels) > 0 || !outer.allowsOthers) {
+		l.decodeDynamic(parent, src, outer)
+		return
+	}
 	b := &Block{Type: src.Type, Labels: src.Labels, Range: src.DefRange(), LabelRanges: src.LabelRanges}
-	s := l.shapeOf(parent, src, outer)
-	valid := s != nil && l.checkLabels(b, s)
-	if valid {
-		l.decodeBody(b, src.Body, s.bodyOf(b))
-		if s.takes("uses") {
-			l.readUses(b)
-		}
-		if outer == topLevel && b.Type == "provider" {
-			valid = l.readAlias(b)
-		}
+	if s := l.shapeOf(parent, src, outer); s != nil && l.checkLabels(b, s) {
+		l.addBlock(parent, b, src.Body, s)
+	} else {
+		parent.Incomplete = true
+	}
+}
+
+// addBlock decodes the body of a block whose labels are valid, and adds the block to parent.
+func (l *loader) addBlock(parent, b *Block, body *hclsyntax.Body, s *shape) {
+	l.decodeBody(b, body, s.bodyOf(b))
+	if s.takes("uses") {
+		l.readUses(b)
+	}
+	valid := true
+	if s == topLevel.blocks["provider"] {
+		valid = l.readAlias(b)
 	}
 	switch {
 	case !valid:
@@ -254,7 +267,7 @@ func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape)
 	case s.repeats:
 		parent.Blocks = append(parent.Blocks, b)
 	default:
-		l.declare(parent, b)
+		l.declareIn(parent, declaration{parent, b.Type, b.Name()}, b)
 	}
 }
 
@@ -319,9 +332,8 @@ func (l *loader) checkLabels(b *Block, s *shape) bool {
 	return true
 }
 
-// declare adds b to parent, unless parent already has a block of that type and name.
-func (l *loader) declare(parent, b *Block) {
-	key := declaration{parent, b.Type, b.Name()}
+// declareIn adds b to parent, unless a block has been declared under the same key.
+func (l *loader) declareIn(parent *Block, key declaration, b *Block) {
 	first := l.declared[key]
 	switch {
 	case first == nil:

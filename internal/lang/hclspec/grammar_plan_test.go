@@ -33,6 +33,8 @@ var notInPlans = map[string]string{
 	"action.mock":                "only a rehearsal uses mocks",
 	"variable.description":       "it only documents the variable",
 	"variable.validation":        "it accepts or rejects a value, and does not change it",
+	"module":                     "its blocks are compared, as TestPlansShowChangesThroughModules checks",
+	"output":                     "the arguments that read it are compared",
 	"simload.include":            "it says where the blocks are, and those are compared",
 	"simload.backend":            "it selects the store, which holds what a plan compares with",
 	"simload.export":             "it configures the agents and not a run, so package plan compares it",

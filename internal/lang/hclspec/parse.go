@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -114,14 +113,14 @@ func firstOnEachLine(diags hcl.Diagnostics) hcl.Diagnostics {
 	return kept
 }
 
-func (l *loader) parseConfiguration() []*hclsyntax.Body {
+// listConfiguration returns the files of the configuration's own folder.
+func (l *loader) listConfiguration() []string {
 	names := l.glob(sourcePattern)
 	if len(names) == 0 && len(l.diags) == 0 {
 		l.errorf(nil, "No configuration files",
 			"This folder has no *.sim.hcl file. Write one with `simload init`, or name another folder with -chdir.")
 	}
-	l.Incomplete = len(names) == 0
-	return l.parseFolder(names)
+	return names
 }
 
 func (l *loader) glob(pattern string) []string {
@@ -172,35 +171,6 @@ func sortedVisible(names []string) []string {
 
 const sourcePattern = "*.sim.hcl"
 
-// parseFolder parses the files of one folder, and then those that they include.
-func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
-	id := l.folderID(names)
-	if l.parsedFolders[id] {
-		return nil
-	}
-	l.parsedFolders[id] = true
-	if len(names) > 0 {
-		l.sourceFolders = append(l.sourceFolders, path.Dir(names[0]))
-	}
-	var bodies, included []*hclsyntax.Body
-	for _, name := range names {
-		if body := l.parse(name); body != nil {
-			anchorFileNames(body, name)
-			bodies = append(bodies, body)
-		} else {
-			l.Incomplete = true
-		}
-	}
-	for _, body := range bodies {
-		for _, b := range body.Blocks {
-			if attr := b.Body.Attributes["include"]; b.Type == "simload" && attr != nil {
-				included = append(included, l.include(attr.Expr)...)
-			}
-		}
-	}
-	return append(bodies, included...)
-}
-
 // folderID identifies a folder by its files' names and contents. Paths will not do: "../*" or a symbolic link can lead
 // back to the same folder, and an FS cannot resolve them.
 func (l *loader) folderID(names []string) string {
@@ -210,25 +180,6 @@ func (l *loader) folderID(names []string) string {
 		fmt.Fprintf(&id, "%q %x\n", path.Base(name), sha256.Sum256(data))
 	}
 	return id.String()
-}
-
-func (l *loader) include(e hcl.Expression) (bodies []*hclsyntax.Body) {
-	at := e.Range()
-	v, diags := limit.Evaluate(e, nil)
-	patterns, ok := asStrings(v)
-	if diags.HasErrors() || !ok {
-		l.errorf(&at, "Invalid value", `include is a list of folders, written out, such as ["../teams/*"]. `+
-			`It is read before variables and locals, so it cannot use them.`)
-		l.Incomplete = true
-		return nil
-	}
-	for _, pattern := range patterns {
-		folders := l.matchFolders(pattern, at)
-		for _, folder := range slices.Sorted(maps.Keys(folders)) {
-			bodies = append(bodies, l.parseFolder(folders[folder])...)
-		}
-	}
-	return bodies
 }
 
 // globEscaper keeps a folder's own name from being read as a pattern.
@@ -247,7 +198,6 @@ func (l *loader) matchFolders(pattern string, at hcl.Range) map[string][]string 
 		l.errorf(&at, "Nothing to include",
 			"%q matches no folder that holds a %s file. It names folders, relative to this file.", pattern, sourcePattern)
 	}
-	l.Incomplete = l.Incomplete || len(folders) == 0
 	return folders
 }
 

@@ -108,7 +108,7 @@ func (l *loader) backendValue(attr *hcl.Attribute) (cty.Value, bool) {
 	if attr == nil {
 		return cty.NilVal, false
 	}
-	v, _ := l.evalConstant(attr.Expr, l.EvalContext()).UnmarkDeep()
+	v, _ := l.evaluate(attr.Expr, cty.NilVal).UnmarkDeep()
 	l.backendUnknown = l.backendUnknown || !v.IsWhollyKnown()
 	return v, v.IsWhollyKnown() && !v.IsNull()
 }

@@ -31,6 +31,9 @@ type variable struct {
 	source *valueSource
 	// overridden is set if source is not the default.
 	overridden bool
+	// mayBeUnset makes the value unknown, rather than an error, if there is no source.
+	mayBeUnset bool
+	constant   *constant
 }
 
 // valueSource is one place that sets a variable. It is read only if nothing overrides it, so that a flag can override
@@ -41,34 +44,25 @@ type valueSource struct {
 	read func() (cty.Value, error)
 }
 
-// evaluate gives each variable and local its value.
-func (l *loader) evaluate(variableBlocks, localsBlocks []*Block, opts Options) {
+// declareRootVariables declares the variables of the configuration's own folder, with the values from the inputs.
+func (l *loader) declareRootVariables(root *instance, opts Options) {
 	variables := map[string]*variable{}
-	for _, b := range variableBlocks {
-		variables[b.Name()] = l.declareVariable(b)
+	for _, b := range root.body.Nested("variable") {
+		variables[b.Name()] = l.declareVariable(root, b)
 	}
 	complete := l.applyInputs(variables, opts.Inputs)
 	l.checkEnvironment(variables, opts.EnvNames)
-	for _, b := range variableBlocks {
-		l.variables[b.Name()] = l.finalValue(variables[b.Name()], opts.AllowUnset || !complete)
-	}
-	locals := l.declareLocals(localsBlocks)
-	before := len(l.diags)
-	l.evaluateLocals(locals)
-	after := len(l.diags)
-	invalid := l.validate(variableBlocks)
-	if len(invalid) > 0 {
-		// Evaluate the locals again without the invalid values, so that they cause no further errors.
-		for _, name := range invalid {
-			l.variables[name] = cty.DynamicVal
-		}
-		l.diags = slices.Delete(l.diags, before, after)
-		l.evaluateLocals(locals)
+	for _, v := range variables {
+		v.mayBeUnset = opts.AllowUnset || !complete
 	}
 }
 
-func (l *loader) declareVariable(b *Block) *variable {
+// declareVariable adds a variable to an instance. Its source may be replaced until its value is first read.
+func (l *loader) declareVariable(m *instance, b *Block) *variable {
 	v := &variable{Block: b, typ: cty.DynamicPseudoType}
+	v.constant = &constant{address: m.addressOf("var." + b.Name()), compute: func() cty.Value { return l.finalValue(v) }}
+	m.variables.add(b.Name(), v.constant)
+	l.allVariables = append(l.allVariables, v)
 	if attr := b.Arguments["type"]; attr != nil {
 		typ, defaults, diags := typeexpr.TypeConstraintWithDefaults(attr.Expr)
 		l.diags = append(l.diags, diags...)
@@ -78,14 +72,9 @@ func (l *loader) declareVariable(b *Block) *variable {
 			v.typ, v.defaults = typ, defaults
 		}
 	}
-	if attr := b.Arguments["description"]; attr != nil {
-		l.evalAs(attr, cty.String, nil)
-	}
-	if attr := b.Arguments["sensitive"]; attr != nil {
-		v.sensitive = !l.evalAs(attr, cty.Bool, nil).RawEquals(cty.False)
-	}
+	v.sensitive = l.readSensitive(b)
 	if attr := b.Arguments["default"]; attr != nil {
-		val := l.evalConstant(attr.Expr, nil)
+		val := l.evaluateIn(attr.Expr, nil)
 		v.source = &valueSource{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }}
 		val = l.convertValue(v, v.source) // a bad default is reported even when overridden, and only once
 	}
@@ -185,13 +174,13 @@ func (l *loader) applyFile(variables map[string]*variable, name string) {
 	}
 }
 
-func (l *loader) finalValue(v *variable, mayBeUnset bool) cty.Value {
+func (l *loader) finalValue(v *variable) cty.Value {
 	val := cty.DynamicVal
 	switch {
-	case v.Incomplete:
+	case v.Incomplete, l.invalid[v.constant.address]:
 	case v.source != nil:
 		val = l.convertValue(v, v.source)
-	case !mayBeUnset:
+	case !v.mayBeUnset:
 		l.errorf(&v.Range, "No value for variable", "The variable %q has no default. "+
 			"Set it with -var %[1]s=VALUE, with SIMLOAD_VAR_%[1]s, or in a *.auto.simvars file.", v.Name())
 	}
@@ -220,30 +209,30 @@ func (l *loader) convertValue(v *variable, source *valueSource) cty.Value {
 	return val
 }
 
-// validate returns the names of the variables that fail a validation block.
-func (l *loader) validate(variables []*Block) (invalid []string) {
-	ctx := l.EvalContext()
-	for _, v := range variables {
+// validate checks the validation blocks of all variables. It returns the addresses of those that fail, and their errors.
+func (l *loader) validate() (invalid map[string]bool, failures hcl.Diagnostics) {
+	invalid = map[string]bool{}
+	for _, v := range l.allVariables {
 		for _, validation := range v.Blocks {
 			if validation.Incomplete {
 				continue
 			}
-			condition := validation.Arguments["condition"]
-			holds, _ := l.evalAs(condition, cty.Bool, ctx).Unmark()
-			message := l.evalAs(validation.Arguments["error_message"], cty.String, ctx)
+			condition, message := validation.Arguments["condition"], validation.Arguments["error_message"]
+			holds, _ := l.convertTo(cty.Bool, condition, l.evaluate(condition.Expr, cty.NilVal)).Unmark()
+			reason := l.convertTo(cty.String, message, l.evaluate(message.Expr, cty.NilVal))
 			if !holds.RawEquals(cty.False) {
 				continue
 			}
 			text := "Its error_message cannot be shown, as it is sensitive or has an error."
-			if message.IsKnown() && !message.IsMarked() {
-				text = message.AsString()
+			if reason.IsKnown() && !reason.IsMarked() {
+				text = reason.AsString()
 			}
-			l.errorf(condition.Expr.Range().Ptr(), "Invalid value for variable", "var.%s fails this validation. %s", v.Name(),
-				text)
-			invalid = append(invalid, v.Name())
+			failures = failures.Extend(errorAt(condition.Expr.Range(), "Invalid value for variable",
+				"var.%s fails this validation. %s", v.Name(), text))
+			invalid[v.constant.address] = true
 		}
 	}
-	return invalid
+	return invalid, failures
 }
 
 // SetsSensitive reports whether a flag, a file or the environment gives a sensitive variable a value.
@@ -255,6 +244,18 @@ func (c *Config) Declares(variable string) bool {
 	return declared
 }
 
+// VariablesRead returns the variables of the configuration's own folder that the expressions depend on.
+func (c *Config) VariablesRead(expressions ...hcl.Expression) (names []string) {
+	for _, e := range c.WithDefinitions(expressions...) {
+		for _, t := range e.Variables() {
+			if name, _ := syntax.NameAt(t, 1); t.RootName() == "var" && c.Declares(name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // VariableSensitivity returns the names of the variables, and whether each is sensitive.
 func (c *Config) VariableSensitivity() map[string]bool {
 	sensitive := map[string]bool{}
@@ -264,10 +265,12 @@ func (c *Config) VariableSensitivity() map[string]bool {
 	return sensitive
 }
 
-// MaskInputs returns the inputs, without the values of sensitive variables.
+// MaskInputs returns the inputs, without the values of variables that are sensitive, or are given to a module's
+// sensitive variable.
 func (c *Config) MaskInputs(inputs []Input) (masked []Input) {
+	passedOn := c.VariablesRead(c.sensitiveArguments...)
 	for _, in := range inputs {
-		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() {
+		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() || slices.Contains(passedOn, in.Name) {
 			in.Text = redact.Masked
 		}
 		masked = append(masked, in)

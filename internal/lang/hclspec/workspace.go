@@ -7,9 +7,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
-
-	"github.com/simload/simload/internal/base/suggest"
 )
 
 const workspacesFolder = "workspaces"
@@ -19,19 +16,6 @@ func WorkspaceFile(workspace string) string { return workspacesFolder + "/" + wo
 
 // Workspace returns the name of the workspace that the configuration was loaded for.
 func (c *Config) Workspace() string { return c.workspace }
-
-// simloadValues returns the attributes of `simload` in expressions.
-func (c *Config) simloadValues() map[string]cty.Value {
-	return map[string]cty.Value{"workspace": cty.StringVal(c.workspace)}
-}
-
-// checkSimloadReference checks simload.NAME. name is "" if the reference has none.
-func (l *loader) checkSimloadReference(name string, at hcl.Range) {
-	values := l.simloadValues()
-	if _, exists := values[name]; !exists && name != "" {
-		l.errorf(&at, "Unknown attribute", "simload has no attribute named %q.%s", name, suggest.HintFromKeys(name, values))
-	}
-}
 
 // findWorkspaceFile returns the name of the workspace's variables file, or "" if it has none. It then reports the files
 // whose names differ only in case or in the extension, unless they are among the inputs.

@@ -53,8 +53,8 @@ func (r *itemReader) columnsRead() spellings {
 			}
 		}
 	}
-	for name, file := range r.Files {
-		if body, ok := file.Body.(*hclsyntax.Body); ok && strings.HasSuffix(name, ".sim.hcl") {
+	for _, body := range r.Config.Bodies() {
+		if strings.HasSuffix(body.SrcRange.Filename, ".sim.hcl") {
 			syntax.Walk(body, collect)
 		}
 	}
@@ -162,7 +162,7 @@ func locate(file *datafile.Table, i int) string {
 }
 
 func (r *itemReader) csvCalls() (calls []*hclsyntax.FunctionCallExpr) {
-	for _, e := range r.Config.WithLocals(r.items) {
+	for _, e := range r.Config.WithDefinitions(r.items) {
 		calls = append(calls, syntax.Calls(e, "csv")...)
 	}
 	return calls

@@ -11,6 +11,8 @@ import (
 // Client is a kind of device, compiled for one simulation.
 type Client struct {
 	Name string
+	// SeedName is the name that a shared client's random values depend on. See hclspec.Block.SeedName.
+	SeedName string
 	// StateNames is sorted; it and Initial are indexed by slot.
 	StateNames []string
 	Initial    []*expr.Expr
@@ -46,8 +48,10 @@ type Background struct {
 
 // Behavior is a graph of steps for one client, and starts at the first. No behavior calls itself, even indirectly.
 type Behavior struct {
-	Name  string
-	Steps []*Step
+	Name string
+	// LocalName is Name without that of the behavior's module. It is self.behavior.
+	LocalName string
+	Steps     []*Step
 
 	// Depth is the length of the longest chain of calls that starts here, including this behavior.
 	Depth int

@@ -69,6 +69,8 @@ type StoredThreshold struct {
 	TotalSessions map[string]int64 `json:"total_sessions,omitempty"`
 	Unverified    [][]string       `json:"unverified,omitempty"`
 	BuiltIn       bool             `json:"built_in,omitempty"`
+	// Module is that of ConditionSyntax.
+	Module string `json:"module,omitempty"`
 }
 
 // ConditionSyntax is a condition's syntax tree and source file, with the constants that it can read.
@@ -76,13 +78,15 @@ type ConditionSyntax struct {
 	Expr      hcl.Expression
 	File      []byte
 	Constants *hcl.EvalContext
+	// Module starts the full names of the blocks that the text names, such as "shop.". It is "" outside a module.
+	Module string
 }
 
 // Stored returns the threshold in the form that can be stored.
 func (t *Threshold) Stored() StoredThreshold {
 	at := t.Condition.Range()
 	stored := StoredThreshold{
-		Name: t.Name, Source: t.Source, File: at.Filename, Line: at.Start.Line,
+		Name: t.Name, Source: t.Source, File: at.Filename, Line: at.Start.Line, Module: t.Syntax.Module,
 		Window: t.Window, TotalSessions: t.TotalSessions, Unverified: t.Unverified, BuiltIn: t.BuiltIn,
 	}
 	switch {

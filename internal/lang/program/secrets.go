@@ -123,8 +123,13 @@ func TextOf(v value.Value) string {
 func (s *SecretSet) AddMarked(v cty.Value) {
 	switch {
 	case v.IsMarked():
+		plain, marks := v.Unmark()
 		if converted, err := expr.FromCty(v); err == nil {
 			*s = append(*s, SecretTexts(converted)...)
+		} else if plain.IsKnown() && plain.CanIterateElements() { // a part is unknown, or refers to a block
+			for _, element := range plain.Elements() {
+				s.AddMarked(element.WithMarks(marks))
+			}
 		}
 	case v.IsKnown() && !v.IsNull() && v.CanIterateElements():
 		for _, element := range v.Elements() {

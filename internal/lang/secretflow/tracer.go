@@ -22,7 +22,6 @@ import (
 	"github.com/simload/simload/internal/lang/argjson"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 )
 
@@ -56,7 +55,7 @@ type BoundClient struct {
 	*program.Client
 	// Pools are the pools that self.item may come from.
 	Pools     []*program.Pool
-	Behaviors map[*hclspec.Block]*program.Behavior
+	Behaviors []*program.Behavior
 	// Scopes holds the names that each action can read.
 	Scopes map[*program.Action]expr.Scope
 }
@@ -65,10 +64,8 @@ type BoundClient struct {
 func (tr *Tracer) MarkArguments(args *program.Arguments) { taintScope{Decoder: tr.Decoder}.mark(args) }
 
 func (tr *Tracer) findMarkedSecrets() (found program.SecretSet) {
-	for _, root := range []string{"var", "local"} {
-		for _, v := range tr.Global.Variables[root].Elements() {
-			found.AddMarked(v)
-		}
+	for _, v := range tr.Config.Constants() {
+		found.AddMarked(v)
 	}
 	return found.Sorted()
 }

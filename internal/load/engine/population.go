@@ -102,7 +102,7 @@ func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
 
 // newManualPopulation returns a population without a load model, whose clients the caller starts.
 func newManualPopulation(s *script, sessions *metrics.Sessions) *population {
-	p := &population{lineage: newLineage(s.Run, cmp.Or(s.Auxiliary, s.Name), sessions), run: s.Run, script: s}
+	p := &population{lineage: newLineage(s.Run, cmp.Or(s.SeedName, s.Auxiliary, s.Name), sessions), run: s.Run, script: s}
 	p.current, p.end = p, traffic.Never
 	return p
 }

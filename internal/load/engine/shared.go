@@ -43,7 +43,7 @@ func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	states, clients := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
 	for i, spec := range specs {
 		s := revision.NewScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
-		s.Auxiliary, s.Providers = "client."+spec.Name, r.neededProviders
+		s.Auxiliary, s.SeedName, s.Providers = "client."+spec.Name, "client."+spec.SeedName, r.neededProviders
 		clients[i] = e.sharedClientFor(s)
 		states[i] = clients[i].state
 		if !clients[i].up && clients[i].dependencies == nil {

@@ -95,7 +95,7 @@ func (w *Worker) taskEnv(t *task) *expr.Env {
 		self.Item = c.item.Row
 	}
 	if c.behavior != nil {
-		self.Behavior = c.behavior.Name
+		self.Behavior = c.behavior.LocalName
 	}
 	return env
 }

@@ -22,7 +22,9 @@ type Script[R any] struct {
 	routes []*Script[R]
 	// Auxiliary is set for a shared client, a probe or a pool check, as in "client.admin". Such traffic is counted under
 	// this name, separately from the load.
-	Auxiliary  string
+	Auxiliary string
+	// SeedName is set for a shared client, whose random values depend on it and not on Auxiliary.
+	SeedName   string
 	generation int
 	Params     []value.Value
 	Shared     [][]value.Value

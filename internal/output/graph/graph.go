@@ -150,7 +150,7 @@ func (b *builder) addBehavior(name string) string {
 	steps := nestedBlocks(b.behaviors[name], "step")
 	eb := edgeBuilder{builder: b, cluster: c, steps: map[string]string{"": start}}
 	for i, step := range steps {
-		n := Node{fmt.Sprint("step", i), "step", step.Name(), b.stepLabel(step), calledBehaviors(step)}
+		n := Node{fmt.Sprint("step", i), "step", step.Name(), b.stepLabel(step), b.calledBehaviors(step)}
 		eb.steps[step.Name()] = c.addNode(n)
 		if i == 0 {
 			eb.addEdge(state.Edge{To: step.Name(), Kind: state.EdgeStart}, "")
@@ -172,9 +172,9 @@ type edgeBuilder struct {
 }
 
 // targetStep returns the name of the step that e refers to, or "" for the end if e is nil.
-func targetStep(e hcl.Expression) (name string) {
+func (s source) targetStep(e hcl.Expression) (name string) {
 	if e != nil {
-		_, name = splitReference(e)
+		_, name = s.splitReference(e)
 	}
 	return name
 }
@@ -194,10 +194,10 @@ func (eb edgeBuilder) addEdge(key state.Edge, label string) {
 	eb.cluster.Edges = append(eb.cluster.Edges, Edge{From: from, To: to, Label: label, Key: key})
 }
 
-func calledBehaviors(step *hclspec.Block) (names []string) {
-	for _, item := range elements(argument(step, "do")) {
-		for _, e := range elements(item) {
-			if kind, name := splitReference(e); kind == "behavior" && !slices.Contains(names, name) {
+func (s source) calledBehaviors(step *hclspec.Block) (names []string) {
+	for _, item := range s.elements(argument(step, "do")) {
+		for _, e := range s.elements(item) {
+			if kind, name := s.splitReference(e); kind == "behavior" && !slices.Contains(names, name) {
 				names = append(names, name)
 			}
 		}
@@ -206,15 +206,15 @@ func calledBehaviors(step *hclspec.Block) (names []string) {
 }
 
 func (eb edgeBuilder) addCallAndFailureEdges(step *hclspec.Block) {
-	for _, name := range calledBehaviors(step) {
+	for _, name := range eb.calledBehaviors(step) {
 		eb.addArrow(arrow{eb.steps[step.Name()], eb.addBehavior(name), callArrow, "calls"})
 	}
 	if e := argument(step, "on_failure"); e != nil {
-		eb.addEdge(state.Edge{From: step.Name(), To: targetStep(e), Kind: state.EdgeOnFailure}, "on_failure")
+		eb.addEdge(state.Edge{From: step.Name(), To: eb.targetStep(e), Kind: state.EdgeOnFailure}, "on_failure")
 	}
 	for _, wait := range nestedBlocks(step, "wait") {
 		if e := argument(wait, "on_timeout"); e != nil {
-			eb.addEdge(state.Edge{From: step.Name(), To: targetStep(e), Kind: state.EdgeOnTimeout}, "on_timeout")
+			eb.addEdge(state.Edge{From: step.Name(), To: eb.targetStep(e), Kind: state.EdgeOnTimeout}, "on_timeout")
 		}
 	}
 }
@@ -229,7 +229,7 @@ func (eb edgeBuilder) addSuccessEdges(step *hclspec.Block) {
 	remaining, known, restLabel := 100.0, true, ""
 	for i, branch := range nestedBlocks(step, "branch") {
 		label := eb.conditionLabel(branch)
-		key := state.Edge{From: step.Name(), To: targetStep(argument(branch, "to")), Kind: state.EdgeBranch, Branch: i + 1}
+		key := state.Edge{From: step.Name(), To: eb.targetStep(argument(branch, "to")), Kind: state.EdgeBranch, Branch: i + 1}
 		if label == "" {
 			eb.addEdge(key, restLabel)
 			return
@@ -245,6 +245,6 @@ func (eb edgeBuilder) addSuccessEdges(step *hclspec.Block) {
 	}
 	// Rounding must not leave an edge after 33.3 + 33.3 + 33.4.
 	if !known || remaining > 1e-9 {
-		eb.addEdge(state.Edge{From: step.Name(), To: targetStep(argument(step, "next")), Kind: state.EdgeNext}, restLabel)
+		eb.addEdge(state.Edge{From: step.Name(), To: eb.targetStep(argument(step, "next")), Kind: state.EdgeNext}, restLabel)
 	}
 }

@@ -10,35 +10,27 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/limit"
-	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // source builds labels from a configuration's source text.
 type source struct {
-	files              map[string]*hcl.File
+	*decode.Decoder
 	behaviors, actions map[string]*hclspec.Block
 }
 
 func newSource(cfg *hclspec.Config) source {
-	s := source{cfg.Files(), map[string]*hclspec.Block{}, map[string]*hclspec.Block{}}
-	for _, b := range cfg.Blocks {
-		switch b.Type {
-		case "behavior":
-			s.behaviors[b.Name()] = b
-		case "action":
-			s.actions[b.Name()] = b
-		}
-	}
-	return s
+	d := decode.New(cfg, nil)
+	return source{d, d.Blocks["behavior"], d.Blocks["action"]}
 }
 
 // stepLabel returns a step's name, and then a line for each thing that it does, in order.
 func (s source) stepLabel(step *hclspec.Block) []string {
 	lines := []string{step.Name()}
-	for _, item := range elements(argument(step, "do")) {
+	for _, item := range s.elements(argument(step, "do")) {
 		var concurrent []string
-		for _, e := range elements(item) {
+		for _, e := range s.elements(item) {
 			concurrent = append(concurrent, s.doEntryLabel(e))
 		}
 		if len(concurrent) > 0 {
@@ -55,7 +47,7 @@ func (s source) stepLabel(step *hclspec.Block) []string {
 }
 
 func (s source) doEntryLabel(e hcl.Expression) string {
-	kind, name := splitReference(e)
+	kind, name := s.splitReference(e)
 	if kind != "action" {
 		return kind + "." + name
 	}
@@ -93,7 +85,7 @@ func joinNonEmpty(parts ...string) string {
 func (s source) text(e hcl.Expression) string {
 	at := e.Range()
 	// A heredoc's closing marker needs the end of its line.
-	src := append(bytes.Clone(at.SliceBytes(s.files[at.Filename].Bytes)), '\n')
+	src := append(bytes.Clone(at.SliceBytes(s.Config.FileText(at))), '\n')
 	tokens, _ := hclsyntax.LexExpression(src, "", hcl.InitialPos) // it has been parsed already
 	var line strings.Builder
 	end := 0
@@ -135,10 +127,13 @@ func numberLiteral(e hcl.Expression) (n float64, isLiteral bool) {
 	return n, true
 }
 
-// elements returns the members of a list, or e alone if it is not one.
-func elements(e hcl.Expression) []hcl.Expression {
-	e = syntax.Unwrap(e)
+// elements returns the members of a list of references, or e alone if it is not one. It leaves out what is unknown.
+func (s source) elements(e hcl.Expression) (members []hcl.Expression) {
 	if e == nil {
+		return nil
+	}
+	e, known := s.WrittenOut(e)
+	if !known {
 		return nil
 	}
 	if list, diags := hcl.ExprList(e); !diags.HasErrors() {
@@ -147,9 +142,8 @@ func elements(e hcl.Expression) []hcl.Expression {
 	return []hcl.Expression{e}
 }
 
-// splitReference splits action.login, or action["login"], in two.
-func splitReference(e hcl.Expression) (kind, name string) {
-	t := e.Variables()[0]
-	name, _ = syntax.NameAt(t, 1)
-	return t.RootName(), name
+// splitReference returns the type and the name of the block that e refers to. They are "" if that is unknown.
+func (s source) splitReference(e hcl.Expression) (kind, name string) {
+	kind, name, _ = s.Reference(e, "action", "behavior", "step")
+	return kind, name
 }

@@ -14,11 +14,11 @@ func FuzzLock(f *testing.F) {
 		{Name: "shop", Version: "v1.2.0", Source: "example.com/shop", Requested: "latest", Sum: "h1:abc="},
 	}}
 	fuzztest.Run(f, 500, [][]byte{lock.Bytes()}, func(t *testing.T, text []byte) {
-		lock, err := parseLock(text)
+		lock, err := ParseLock(text)
 		if err != nil {
 			return
 		}
-		if again, err := parseLock(lock.Bytes()); err != nil || len(again.Entries) != len(lock.Entries) ||
+		if again, err := ParseLock(lock.Bytes()); err != nil || len(again.Entries) != len(lock.Entries) ||
 			!bytes.Equal(again.Bytes(), lock.Bytes()) {
 			t.Fatalf("%+v came back as %+v (%v)", lock, again, err)
 		}

@@ -1,10 +1,12 @@
 package install
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -26,10 +28,37 @@ const (
 	platform   = runtime.GOOS + "_" + runtime.GOARCH
 )
 
-// Lock is the content of the lock file. It pins each external provider to an exact program.
+// Lock is the content of the lock file. It pins each external provider to an exact program, and each repository of
+// modules to a commit.
 type Lock struct {
-	Entries []Entry `hcl:"provider,block"`
+	Entries []Entry       `hcl:"provider,block"`
+	Modules []ModuleEntry `hcl:"module,block"`
 }
+
+// ModuleEntry locks one repository, at the tag or branch that the source of a module block names.
+type ModuleEntry struct {
+	URL    string `hcl:"url,label"`
+	Ref    string `hcl:"ref,optional"`
+	Commit string `hcl:"commit"`
+}
+
+// Repository returns what the entry locks.
+func (e ModuleEntry) Repository() hclspec.Repository {
+	return hclspec.Repository{URL: e.URL, Ref: e.Ref}
+}
+
+// Module returns the entry for a repository.
+func (l Lock) Module(r hclspec.Repository) (ModuleEntry, bool) {
+	for _, e := range l.Modules {
+		if e.Repository() == r {
+			return e, true
+		}
+	}
+	return ModuleEntry{}, false
+}
+
+// IsCommit reports whether text is a commit's whole hash.
+var IsCommit = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`).MatchString
 
 // Entry locks one provider: by Path and SHA256, or by Source, Requested and Sum.
 type Entry struct {
@@ -55,10 +84,11 @@ func ReadLock() (Lock, error) {
 	} else if err != nil {
 		return Lock{}, err
 	}
-	return parseLock(data)
+	return ParseLock(data)
 }
 
-func parseLock(data []byte) (lock Lock, err error) {
+// ParseLock reads the text of a lock file.
+func ParseLock(data []byte) (lock Lock, err error) {
 	var head struct {
 		Format int      `hcl:"format_version"`
 		Rest   hcl.Body `hcl:",remain"`
@@ -72,6 +102,11 @@ func parseLock(data []byte) (lock Lock, err error) {
 	}
 	if !diags.HasErrors() {
 		diags = gohcl.DecodeBody(head.Rest, nil, &lock)
+	}
+	for _, e := range lock.Modules {
+		if !diags.HasErrors() && !IsCommit(e.Commit) {
+			diags = diags.Append(&hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Invalid commit", Detail: e.URL})
+		}
 	}
 	if diags.HasErrors() {
 		return lock, fmt.Errorf("the lock file is damaged; restore it from version control, or delete it "+
@@ -98,6 +133,15 @@ func (l Lock) Bytes() []byte {
 	for _, e := range slices.SortedFunc(slices.Values(l.Entries), byName) {
 		file.Body().AppendNewline()
 		e.write(file.Body().AppendNewBlock("provider", []string{e.Name}).Body())
+	}
+	byRepository := func(a, b ModuleEntry) int { return cmp.Or(cmp.Compare(a.URL, b.URL), cmp.Compare(a.Ref, b.Ref)) }
+	for _, e := range slices.SortedFunc(slices.Values(l.Modules), byRepository) {
+		file.Body().AppendNewline()
+		body := file.Body().AppendNewBlock("module", []string{e.URL}).Body()
+		if e.Ref != "" {
+			body.SetAttributeValue("ref", cty.StringVal(e.Ref))
+		}
+		body.SetAttributeValue("commit", cty.StringVal(e.Commit))
 	}
 	return append([]byte("# Written by `simload init`. Commit this file, and do not edit it.\n"), file.Bytes()...)
 }

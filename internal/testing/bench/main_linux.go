@@ -29,7 +29,7 @@ var scenarios = []scenario{
 	{"million", (*bench).million}, {"connections", (*bench).connections}, {"start", (*bench).start},
 	{"arrivals", (*bench).arrivals}, {"growth", (*bench).growth}, {"overload", (*bench).overload},
 	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed}, {"cluster", (*bench).cluster},
-	{"overhead", (*bench).overhead}, {"queue", (*bench).queue},
+	{"overhead", (*bench).overhead}, {"queue", (*bench).queue}, {"modules", (*bench).modules},
 }
 
 // longRunSeconds is the length of the runs that are not repeated in rounds.

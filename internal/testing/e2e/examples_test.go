@@ -21,11 +21,16 @@ func (w *workspace) copyExample(name string) {
 	w.t.Helper()
 	w.empty()
 	must(w.t, os.CopyFS(w.dir, os.DirFS(examplesDir+name)))
-	for _, left := range []string{".simload", ".simload.lock.hcl", "bin"} { // left by running the example by hand
+	for _, left := range []string{".simload", ".simload.lock.hcl", "bin", "published.git"} { // left by a run by hand
 		must(w.t, os.RemoveAll(filepath.Join(w.dir, left)))
 	}
 	if _, err := os.Stat(examplesDir + "provider-" + name); err == nil {
 		buildExample(w.t, "provider-"+name, filepath.Join(w.dir, "bin", "simload-provider-"+name))
+		w.run(exitOK, "init")
+	}
+	if _, err := os.Stat(filepath.Join(w.dir, "publish.sh")); err == nil {
+		requireGit(w.t)
+		mustRun(w.t, exec.Command("sh", filepath.Join(w.dir, "publish.sh")))
 		w.run(exitOK, "init")
 	}
 }

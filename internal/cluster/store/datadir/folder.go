@@ -2,6 +2,7 @@
 package datadir
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -34,6 +35,8 @@ const (
 	MarksFile = "marks"
 	// ShutdownFile exists from a clean shutdown of the server until its next start.
 	ShutdownFile = "closed"
+	// ModulesDir holds the modules from git. It is not named "modules", since the folder may also have the user's files.
+	ModulesDir = "fetched-modules"
 
 	logFile      = "agent.log"
 	providersDir = "providers"
@@ -45,7 +48,7 @@ const (
 	ignoreAll         = "# This is simload's data folder.\n*\n"
 	ignoreSimloadOnly = "# These are simload's data.\n/" + StoreDir + "/\n/" + backupsDir + "/\n/" + providersDir + "/\n" +
 		"/token\n/backend.json\n/agent*.log*\n/" + AgentFile + "\n" +
-		"/" + workspacesDir + "/\n/" + BackendsDir + "/\n/" + SelectionFile + "\n"
+		"/" + workspacesDir + "/\n/" + BackendsDir + "/\n/" + SelectionFile + "\n/" + ModulesDir + "/\n"
 )
 
 // Folder is the absolute path of a data folder. One process at a time locks it and runs the embedded server: the
@@ -72,6 +75,9 @@ func (f Folder) Exists() bool {
 	_, err := os.Stat(f.Path(LockFile))
 	return !errors.Is(err, fs.ErrNotExist)
 }
+
+// Configured returns the path of the working folder's data folder, which may be relative.
+func Configured() string { return cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload") }
 
 // Create makes the folder if it is missing. Only its owner can read it, since it holds the token of the HTTP API.
 func (f Folder) Create() error {

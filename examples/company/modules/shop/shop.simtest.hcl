@@ -1,0 +1,7 @@
+test "buys" {
+  behavior = behavior.buy
+
+  assert {
+    condition = metrics.action.order.count == 1 && outcome.orders == 1
+  }
+}
