@@ -62,6 +62,8 @@ type Agent struct {
 	API        API               `json:"api,omitzero"`
 	Prometheus PrometheusStatus  `json:"export,omitzero"`
 	Proxies    Proxies           `json:"proxies,omitzero"`
+	// Queues are by name, on a shared store.
+	Queues map[string]QueueAccount `json:"queues,omitempty"`
 
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`

@@ -203,6 +203,7 @@ func (r *Run) AgentsView() *Run {
 	view := &Run{
 		ID: r.ID, Simulation: r.Simulation, Phase: r.Phase, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, Stop: r.Stop,
 		Assignments: r.Assignments, Sharing: Sharing{Shared: s.Shared, Updates: s.Updates, IDShift: s.IDShift},
+		Queues: r.QueuesView(),
 	}
 	if s.Shared {
 		view.Sharing.Snapshot = s.Snapshot

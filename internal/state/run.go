@@ -98,6 +98,8 @@ type Run struct {
 	Seen        time.Time             `json:"-"`
 	Assignments map[string]Assignment `json:"hands,omitempty"` // by agent id
 	Sharing     Sharing               `json:"sharing,omitzero"`
+	// Queues are by name. They are empty with the embedded store, whose agent's engine holds the queues itself.
+	Queues map[string]QueueStatus `json:"queues,omitempty"`
 	// Revision is the spec revision that all agents have applied. Settled is set once the load has reached its level.
 	Revision   int               `json:"revision"`
 	Settled    bool              `json:"settled"`

@@ -1,0 +1,72 @@
+package state
+
+// QueueStatus says which agent of a cluster holds a queue's values. It is in the record of each run that uses the
+// queue. The values themselves are never stored.
+type QueueStatus struct {
+	// ID names one life of the queue, which ends with the last run that uses it. A later life has a higher ID.
+	ID int64 `json:"id"`
+	// Version counts the changes, apart from those to Ledger. The records of two runs may have different versions.
+	Version  int `json:"version"`
+	Capacity int `json:"capacity"`
+	// Sealed is set once a sealed configuration has used the queue.
+	Sealed bool `json:"sealed,omitempty"`
+
+	// Owner is the agent that holds the values, or is empty. Term counts the changes of owner.
+	Owner string `json:"owner,omitempty"`
+	Term  int    `json:"term,omitempty"`
+	// Former are the earlier owners that are still alive. Each must hand its values to the owner.
+	Former []string `json:"former,omitempty"`
+	// Gone are the agents that have left or expired, and that some QueueAccount still has a link to.
+	Gone []string `json:"gone,omitempty"`
+	// Poll is raised to ask the agents for fresh accounts.
+	Poll int `json:"poll,omitempty"`
+
+	// Ledger is not in the agents' view.
+	Ledger QueueLedger `json:"ledger,omitzero"`
+}
+
+// Supersedes reports whether a status is of a later life of the queue than another, or a later version.
+func (s QueueStatus) Supersedes(other QueueStatus) bool {
+	return s.ID > other.ID || s.ID == other.ID && s.Version > other.Version
+}
+
+// QueueLedger is what the coordinator keeps to count the values that are lost with an agent.
+type QueueLedger struct {
+	// Serial is higher in a later copy of the ledger. Sequence is the last sample that it counts.
+	Serial   int64  `json:"serial"`
+	Sequence uint64 `json:"sequence,omitempty"`
+	// Balances has, for each live agent, the values that its samples say it put, less those that it took or dropped.
+	// Departed is the sum of that over the agents that are gone.
+	Balances map[string]int64 `json:"balances,omitempty"`
+	Departed int64            `json:"departed,omitempty"`
+	// Missing counts the values that agents had when they departed. It is negative if such agents passed on more values
+	// than they lived to report. Charges has the part of it that each unfinished run reports.
+	Missing int64            `json:"missing,omitempty"`
+	Charges map[string]int64 `json:"charges,omitempty"`
+}
+
+// QueueAccount is the part of a heartbeat that says where an agent's values of one queue are.
+type QueueAccount struct {
+	// ID and Poll are from the latest QueueStatus that the agent has acted on.
+	ID   int64 `json:"id"`
+	Poll int   `json:"poll,omitempty"`
+	// Held counts the values in the agent's memory, apart from those that its clients have.
+	Held int64 `json:"held,omitempty"`
+	// Links has, for each peer, the values that the agent sent to it, less those that it accepted from it. ToGone is the
+	// sum of that over the peers that it knows to be gone.
+	Links  map[string]int64 `json:"links,omitempty"`
+	ToGone int64            `json:"to_gone,omitempty"`
+}
+
+// QueuesView returns the run's queues without their ledgers.
+func (r *Run) QueuesView() map[string]QueueStatus {
+	if len(r.Queues) == 0 {
+		return nil
+	}
+	view := make(map[string]QueueStatus, len(r.Queues))
+	for name, status := range r.Queues {
+		status.Ledger = QueueLedger{}
+		view[name] = status
+	}
+	return view
+}
