@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/cluster/sharedqueue"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
@@ -112,6 +113,10 @@ func (io nodeIO) ServePools(ctx context.Context, deliver func(pool.Call, func(po
 func (io nodeIO) CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error)) {
 	answer, err := io.CallAllocator(ctx, c)
 	reply(answer.Replies, err)
+}
+
+func (io nodeIO) CallQueue(ctx context.Context, b sharedqueue.Batch, reply func(sharedqueue.Answer, error)) {
+	reply(io.Store.CallQueue(ctx, b))
 }
 
 func (io nodeIO) Compile(ctx context.Context, config string) (*program.Program, error) {

@@ -25,6 +25,8 @@ type agentRunner struct {
 	// poolEventPending is set from a PoolRequestsReady event until the next command. The node follows each such event with
 	// a command, so further events would only wake it needlessly. The field belongs to the runner's loop.
 	poolEventPending bool
+	// queueEventPending is the same for QueueTrafficReady.
+	queueEventPending bool
 }
 
 func (a *agent) startRunner(id node.RunnerID) {
@@ -44,13 +46,20 @@ func (a *agent) startRunner(id node.RunnerID) {
 				a.post(node.PoolRequestsReady{Runner: id})
 			}
 		},
+		RemoteQueues: a.store.Shared(),
+		OnQueueTraffic: func() {
+			if !r.queueEventPending {
+				r.queueEventPending = true
+				a.post(node.QueueTrafficReady{Runner: id})
+			}
+		},
 	})
 	a.runners[id] = r
 }
 
 func (a *agent) command(r *agentRunner, c node.Command) {
 	r.Do(func(e *engine.Engine, now time.Duration) {
-		r.poolEventPending = false
+		r.poolEventPending, r.queueEventPending = false, false
 		a.post(c.Apply(e, now, r.WallTime(now)))
 	})
 }

@@ -63,7 +63,7 @@ type Agent struct {
 	Prometheus PrometheusStatus  `json:"export,omitzero"`
 	Proxies    Proxies           `json:"proxies,omitzero"`
 	// Queues are by name, on a shared store.
-	Queues map[string]QueueAccount `json:"queues,omitempty"`
+	Queues map[string]QueueHoldings `json:"queues,omitempty"`
 
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`

@@ -16,9 +16,9 @@ type QueueStatus struct {
 	Term  int    `json:"term,omitempty"`
 	// Former are the earlier owners that are still alive. Each must hand its values to the owner.
 	Former []string `json:"former,omitempty"`
-	// Gone are the agents that have left or expired, and that some QueueAccount still has a link to.
+	// Gone are the agents that have left or expired, and that some QueueHoldings still has a link to.
 	Gone []string `json:"gone,omitempty"`
-	// Poll is raised to ask the agents for fresh accounts.
+	// Poll is raised to ask the agents for fresh holdings.
 	Poll int `json:"poll,omitempty"`
 
 	// Ledger is not in the agents' view.
@@ -45,8 +45,8 @@ type QueueLedger struct {
 	Charges map[string]int64 `json:"charges,omitempty"`
 }
 
-// QueueAccount is the part of a heartbeat that says where an agent's values of one queue are.
-type QueueAccount struct {
+// QueueHoldings is the part of a heartbeat that says where an agent's values of one queue are.
+type QueueHoldings struct {
 	// ID and Poll are from the latest QueueStatus that the agent has acted on.
 	ID   int64 `json:"id"`
 	Poll int   `json:"poll,omitempty"`

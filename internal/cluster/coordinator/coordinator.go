@@ -62,6 +62,9 @@ type Coordinator struct {
 	attached map[string]time.Time
 	runs     map[string]*run
 	pools    map[string]*state.PoolStatus
+	// queues are by name. queuesBegun counts the lives that have begun in this term.
+	queues      map[string]*queue
+	queuesBegun int64
 	// ended holds the ids of the runs that have ended.
 	ended     map[string]bool
 	decidedAt time.Time
@@ -80,7 +83,7 @@ func newCoordinator(o Options) *Coordinator {
 	return &Coordinator{
 		options: o, workspace: &state.Workspace{},
 		agents: map[string]*knownAgent{}, attached: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
-		pools: map[string]*state.PoolStatus{}, expired: map[string]time.Time{},
+		pools: map[string]*state.PoolStatus{}, expired: map[string]time.Time{}, queues: map[string]*queue{},
 	}
 }
 
@@ -169,6 +172,7 @@ func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 		return
 	}
 	r.lastWrite.unsavedSamples++
+	c.countQueued(r, sequence, s)
 	if sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
 		r.replaySample(sequence, s)
 	} else {
@@ -189,6 +193,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 	}
 	c.decidedAt = now
 	c.expireAgents(now)
+	c.updateQueues()
 
 	var decisions []Decision
 	// active holds the simulations that have an unfinished run, which their next run must wait for.
@@ -200,7 +205,9 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		}
 		r.sumSamples()
 		r.enforceMaxDuration(now, sinceLast)
+		r.updateQueueAccounts()
 		c.step(now, r, active[spec.Simulation])
+		c.publishQueues(r)
 		c.checkGuardrails(now, r, sinceLast)
 		breachesChanged := r.guardrails.TakeChanged()
 		r.changed = r.changed || breachesChanged
@@ -216,6 +223,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 			decisions = append(decisions, d)
 		}
 	}
+	c.endUnusedQueues()
 	return decisions
 }
 
@@ -225,6 +233,7 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 	c.collectFaultStats(r)
 	abandoned := c.checkAbandoned(now, r, agents)
 	if abandoned {
+		r.closeQueueAccounts()
 		Abandon(now, r.spec, r.Run, r.thresholds, &r.totals)
 		r.changed = true
 		return
@@ -262,7 +271,29 @@ func (c *Coordinator) stepStarted(now time.Time, r *run, agents candidates) {
 		}
 	}
 	r.rebalance(now, agents)
-	r.updatePhase(agents)
+	isDone := r.updatePhase()
+	if isDone {
+		c.finish(now, r, agents)
+	}
+}
+
+// finish ends a run whose agents are all done, unless it must wait for its proxies, queues or exports.
+func (c *Coordinator) finish(now time.Time, r *run, agents candidates) {
+	waits := r.mayInjectFaults || r.awaitsQueues(now, c.settleLimit())
+	if waits {
+		r.Phase, r.changed = state.Draining, r.changed || r.Phase != state.Draining
+		return
+	}
+	for _, transfer := range r.Sharing.Unassigned {
+		if transfer.Lost {
+			r.noteGap(transfer.At, r.Elapsed, noDestinationReason)
+		}
+	}
+	if r.awaitsExport(agents) {
+		r.Phase, r.onlyFlushing, r.changed = state.Draining, true, true
+		return
+	}
+	r.end()
 }
 
 // isPrepared reports whether a run is assigned, and every agent that could take part has prepared it.

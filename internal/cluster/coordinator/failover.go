@@ -110,7 +110,7 @@ func Resume(o Options, now, storeNow time.Time, s StoredState) (c *Coordinator, 
 		c.runs[spec.Run] = r
 	}
 	c.SetWorkspace(now, s.Workspace)
-	return c, after
+	return c, c.resumeQueues(s.Runs, after)
 }
 
 // lastAgentSeen is when a run was last known to have an agent, on the store's clock.

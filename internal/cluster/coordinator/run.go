@@ -52,6 +52,9 @@ type run struct {
 	mayInjectFaults bool
 	// onlyFlushing is set once the run would have ended, but for an agent's OTLP export.
 	onlyFlushing bool
+	// queues are those that it uses, on a shared store. doneAt is when it began to wait for them to settle, or zero.
+	queues []*queue
+	doneAt time.Time
 	// lastAgentAt is when the run last had an agent.
 	lastAgentAt time.Time
 	// fromEarlierTerm is set for a run from an earlier term, until the first Decide.
@@ -160,8 +163,8 @@ func (r *run) sumProgress() {
 	r.Populations, r.Gaps = levels, gaps
 }
 
-// updatePhase sets a run's phase and revision from its slowest agent.
-func (r *run) updatePhase(agents candidates) {
+// updatePhase sets a run's phase and revision from its slowest agent. It reports whether all agents are done.
+func (r *run) updatePhase() (isDone bool) {
 	stage, revision, hasAgent := state.StageDone, r.spec.Revision, false
 	moving := len(r.Sharing.Unassigned) > 0
 	for _, id := range r.activeAgents() {
@@ -178,7 +181,7 @@ func (r *run) updatePhase(agents candidates) {
 	}
 	if !hasAgent && r.Phase.Active() {
 		r.Settled = false // it waits for an agent
-		return
+		return false
 	}
 	if hasAgent && revision > r.Revision {
 		r.Revision = revision
@@ -188,28 +191,14 @@ func (r *run) updatePhase(agents candidates) {
 		}
 	}
 	r.Settled = stage == state.StageSettled && !moving
-	switch stage {
-	case state.StageDraining:
+	if stage == state.StageDraining {
 		r.Phase = state.Draining
-	case state.StageDone:
-		if r.mayInjectFaults {
-			r.Phase, r.changed = state.Draining, r.changed || r.Phase != state.Draining
-			return
-		}
-		for _, transfer := range r.Sharing.Unassigned {
-			if transfer.Lost {
-				r.noteGap(transfer.At, r.Elapsed, noDestinationReason)
-			}
-		}
-		if r.awaitsExport(agents) {
-			r.Phase, r.onlyFlushing, r.changed = state.Draining, true, true
-			return
-		}
-		r.end()
 	}
+	return stage == state.StageDone
 }
 
 func (r *run) end() {
+	r.closeQueueAccounts()
 	r.Phase, r.changed = state.Finished, true
 	r.Export.Flushing = slices.ContainsFunc(r.activeAgents(), r.isFlushing)
 	switch {
@@ -282,7 +271,7 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 func encodeWithoutFigures(r state.Run) []byte {
 	r.Elapsed, r.Live, r.Populations, r.Targets, r.FaultStats = 0, state.Live{}, nil, nil, nil
 	r.Epoch, r.Checkpoint, r.Position, r.Guardrails = 0, state.Checkpoint{}, state.CurvePosition{}, nil
-	r.Assignments, r.Export = nil, state.ExportStatus{}
+	r.Assignments, r.Export, r.Queues, r.QueueAccounts = nil, state.ExportStatus{}, r.QueuesView(), nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }

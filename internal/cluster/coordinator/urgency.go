@@ -54,7 +54,8 @@ func (c *Coordinator) hasNews(a *state.Agent) bool {
 	old := c.agents[a.ID]
 	return old == nil || a.Gone || a.Leaving != old.Leaving || a.Refused != old.Refused ||
 		!slices.Equal(a.Ready, old.Ready) || !maps.Equal(a.CannotRun, old.CannotRun) ||
-		!maps.Equal(a.Failures, old.Failures) || !a.Proxies.SameStatus(old.Proxies)
+		!maps.Equal(a.Failures, old.Failures) || !a.Proxies.SameStatus(old.Proxies) ||
+		!maps.EqualFunc(a.Queues, old.Queues, func(a, b state.QueueHoldings) bool { return a.Poll == b.Poll })
 }
 
 // SampleUrgency rates a sample that the coordinator has yet to be given. Call it once for each sample, in order.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/cluster/sharedqueue"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -207,6 +208,16 @@ func (*Store) IsSealed(context.Context, string) (bool, error) { return false, ni
 
 // Salt returns no salt, since nothing is sealed.
 func (*Store) Salt(context.Context, string, bool) (pool.Salt, error) { return nil, nil }
+
+// ServeQueues is not supported: the store connects no agents.
+func (*Store) ServeQueues(context.Context, string, func(sharedqueue.Batch, func(sharedqueue.Answer, error))) error {
+	return errors.ErrUnsupported
+}
+
+// CallQueue is not supported either.
+func (*Store) CallQueue(_ context.Context, _ sharedqueue.Batch, reply func(sharedqueue.Answer, error)) {
+	reply(sharedqueue.Answer{}, errors.ErrUnsupported)
+}
 
 // CheckFreeSpace is not supported: the store has no limit.
 func (*Store) CheckFreeSpace(context.Context) error { return errors.ErrUnsupported }

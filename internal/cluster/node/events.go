@@ -62,7 +62,7 @@ type Sample struct{ metrics.Sample }
 func (e Sample) apply(n *Node) {
 	if inc := n.current; inc != nil && e.IsRun() {
 		inc.heartbeat.countClients(e.Progress)
-		inc.publisher.add(e.Sample)
+		inc.queues.addSample(e.Sample)
 	}
 }
 
@@ -95,6 +95,15 @@ type PoolRequestsReady struct{ Runner RunnerID }
 func (e PoolRequestsReady) apply(n *Node) {
 	if r := n.current.findRunner(e.Runner); r != nil {
 		r.borrow(false)
+	}
+}
+
+// QueueTrafficReady says that a runner's engine has queue traffic to collect. The node follows it with a command.
+type QueueTrafficReady struct{ Runner RunnerID }
+
+func (e QueueTrafficReady) apply(n *Node) {
+	if r := n.current.findRunner(e.Runner); r != nil {
+		r.inc.queues.noteTraffic(r)
 	}
 }
 

@@ -72,6 +72,7 @@ func (h *heartbeat) next() state.Agent {
 	record, services := h.record, h.inc.node.services
 	record.API, record.Prometheus, record.Proxies = services.API, services.Export, services.Proxies
 	record.Timeout, record.SendUntil = h.inc.timeout(), h.right.until().UTC()
+	record.Queues = h.inc.queues.holdings()
 	if h.right.lapsed() {
 		record.Ready = nil // a run that started now would be ended along with the runs from before the lapse
 	}

@@ -36,6 +36,7 @@ type incarnation struct {
 	heartbeat  heartbeat
 	publisher  publisher
 	election   election
+	queues     queues
 	reconciler *reconciler.Reconciler
 	// runner is nil until it is needed, and again after a halt. runners also holds the runners that are stopping.
 	runner  *runner
@@ -108,6 +109,7 @@ func (inc *incarnation) begin(clock clockReading) {
 	inc.joinedAt = inc.now()
 	inc.reconciler = reconciler.New(inc.id, inc)
 	inc.heartbeat.init(inc)
+	inc.queues.init(inc)
 	inc.publisher = publisher{inc: inc, flushing: map[string]state.Progress{}}
 	inc.election.init(inc, clock.store)
 	// The embedded agent starts once its term is ready for the first command, sample or heartbeat.
@@ -151,6 +153,9 @@ func (inc *incarnation) onUpdate(u state.Update) {
 	}
 	if u.Pool != nil && inc.runner != nil {
 		inc.runner.poolChanged(u.Pool)
+	}
+	if u.Run != nil || u.Workspace != nil {
+		inc.queues.update()
 	}
 	inc.reconcile()
 	inc.election.onUpdate(u)
@@ -201,6 +206,7 @@ func (inc *incarnation) stop(cause error) {
 		inc.reconciler.DropAll()
 	}
 	inc.end()
+	inc.queues.noteHalt()
 	inc.updateServices()
 	inc.reconciler.Halt()
 	for _, r := range slices.Clone(inc.runners) {
@@ -274,6 +280,7 @@ func (inc *incarnation) Prepare(t *reconciler.Task) reconciler.Runner {
 			inc.prepared(t)
 			return
 		}
+		inc.queues.sealed = inc.queues.sealed || t.Revision.Simulation.Sealed
 		inc.emit(Prepare{Runner: r.id, Task: t})
 	})
 	return r
@@ -295,6 +302,7 @@ func (inc *incarnation) Halt() {
 	}
 	inc.runner.stop(grace)
 	inc.runner = nil
+	inc.queues.noteHalt()
 }
 
 // Report lists in the heartbeat the runs and pools that are ready, have failed, or cannot run on this agent.

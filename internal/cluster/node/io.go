@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/sharedqueue"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
@@ -32,6 +33,10 @@ type IO interface {
 	ServePools(ctx context.Context, deliver func(c pool.Call, reply func(pool.Answer))) error
 	// CallPools sends a call to the allocator. It calls reply before it returns, or later.
 	CallPools(ctx context.Context, c pool.Call, reply func([]pool.Reply, error))
+	// ServeQueues calls deliver for each batch of a queue that is sent to an agent, until ctx ends.
+	ServeQueues(ctx context.Context, agent string, deliver func(sharedqueue.Batch, func(sharedqueue.Answer, error))) error
+	// CallQueue sends a batch to another agent. It calls reply before it returns, or later, or never if that is lost.
+	CallQueue(ctx context.Context, b sharedqueue.Batch, reply func(sharedqueue.Answer, error))
 
 	// Compile returns the program of the sources with a digest. It fails with an UnreadableError if the store has
 	// them and this agent cannot compile them.

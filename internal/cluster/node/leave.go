@@ -10,7 +10,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// departure takes a signalled agent out of a cluster. It hands its shards over, and drains runs that no peer can take.
+// departure takes a signalled agent out of a cluster. It hands over its shards and then its queued values, and
+// drains the runs that no peer can take.
 type departure struct {
 	inc *incarnation
 	// records includes the heartbeats.
@@ -59,7 +60,7 @@ func (d *departure) advance(err error) {
 	case slices.ContainsFunc(w.Specs, mustDrain) || isLast && len(w.Schedules) > 0:
 		d.drain(mustDrain, isLast)
 	case isLast && runsAndPoolsIdle(d.records), !isLast && !holdsShards:
-		inc.stop(errGracefulStop)
+		inc.queues.close(func() { inc.stop(errGracefulStop) })
 	}
 }
 

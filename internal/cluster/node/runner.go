@@ -27,6 +27,9 @@ type runner struct {
 	// borrowAgain is set if another exchange must follow, and borrowAllPools if that exchange must cover every pool.
 	borrowAgain, borrowAllPools bool
 
+	// queueExchanging is set during an exchange of queued values with the engine, and hasQueueTraffic if one is due.
+	queueExchanging, hasQueueTraffic bool
+
 	// stopping is set by the StopRunner effect. From then on, commands wait in deferred until the driver hands over
 	// haltedEngine. haltedAt is the last time on that engine's clock.
 	stopping     bool
@@ -181,6 +184,7 @@ func (r *runner) stop(grace time.Duration) {
 
 func (r *runner) stopped(e *engine.Engine, now time.Duration) {
 	r.haltedEngine, r.haltedAt = e, now
+	r.inc.queues.collectLast(e, now)
 	if r.ended() {
 		r.release()
 		return

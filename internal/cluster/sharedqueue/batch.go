@@ -1,6 +1,13 @@
 package sharedqueue
 
-import "time"
+import (
+	"errors"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/simload/simload/internal/load/queue"
+)
 
 const (
 	// maxBatchBytes bounds the items of a batch. With the rest, and encrypted, it fits in the 64 KiB that is the least
@@ -66,10 +73,46 @@ type Answer struct {
 	Closing bool `json:"closing,omitempty"`
 }
 
+// Encode returns the batch as it is sent.
+func (b Batch) Encode() []byte {
+	data, _ := cbor.Marshal(b) // it holds nothing that could fail
+	return data
+}
+
+// These errors quote nothing, since a message may hold a secret.
+var (
+	errBadBatch  = errors.New("a batch of queued values is damaged")
+	errBadAnswer = errors.New("the answer to a batch of queued values does not fit it")
+)
+
+// Decode reads what Encode wrote. Every value of the batch can then be parsed.
+func Decode(data []byte) (b Batch, err error) {
+	if err := cbor.Unmarshal(data, &b); err != nil {
+		return Batch{}, errBadBatch
+	}
+	if b.From == "" || b.Sequence == 0 || b.Kind > Given || (b.Kind == Empty) != (len(b.Items) == 0) {
+		return Batch{}, errBadBatch
+	}
+	for _, item := range b.Items {
+		if _, err := queue.ParseValue(item.Data); err != nil {
+			return Batch{}, errBadBatch
+		}
+	}
+	return b, nil
+}
+
+// Check fails if this cannot be the answer to a batch.
+func (a Answer) Check(b Batch) error {
+	if a.Accepted < 0 || a.Accepted > len(b.Items) {
+		return errBadAnswer
+	}
+	return nil
+}
+
 // withItems returns a copy of the batch with some values, as old as they are now.
 func (b Batch) withItems(now time.Time, values []Value) Batch {
 	for _, v := range values {
-		b.Items = append(b.Items, Item{Data: []byte(v.Data), Age: max(now.Sub(v.PutAt), 0), Order: v.Order})
+		b.Items = append(b.Items, Item{Data: v.Data, Age: max(now.Sub(v.PutAt), 0), Order: v.Order})
 	}
 	return b
 }
@@ -78,7 +121,7 @@ func (b Batch) withItems(now time.Time, values []Value) Batch {
 func (b Batch) valuesAt(now time.Time) []Value {
 	values := make([]Value, len(b.Items))
 	for i, item := range b.Items {
-		values[i] = Value{Data: string(item.Data), PutAt: now.Add(-item.Age), Order: item.Order}
+		values[i] = Value{Data: item.Data, PutAt: now.Add(-item.Age), Order: item.Order}
 	}
 	return values
 }

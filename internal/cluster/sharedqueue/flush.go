@@ -72,12 +72,12 @@ func (q *Queue) serve(now time.Time) {
 	}
 	var served []*link
 	q.links = slices.DeleteFunc(q.links, func(l *link) bool {
-		before := len(q.values)
+		before := q.values.len()
 		q.give(now, l)
-		if len(q.values) < before {
+		if q.values.len() < before {
 			served = append(served, l)
 		}
-		return len(q.values) < before
+		return q.values.len() < before
 	})
 	q.links = append(q.links, served...)
 }
@@ -85,10 +85,10 @@ func (q *Queue) serve(now time.Time) {
 // give gives values to a peer, or to this agent's own clients if l is nil.
 func (q *Queue) give(now time.Time, l *link) {
 	if l == nil {
-		for q.wanted() > 0 && len(q.values) > 0 {
+		for q.wanted() > 0 && q.values.len() > 0 {
 			q.given = append(q.given, q.values.takeOldest(q.wanted())...)
 		}
-	} else if owed := l.owed(q.status.Term); owed > 0 && len(q.values) > 0 && l.isReady(now) {
+	} else if owed := l.owed(q.status.Term); owed > 0 && q.values.len() > 0 && l.isReady(now) {
 		values := q.values.takeOldest(owed)
 		l.gave += int64(len(values))
 		q.begin(l, Given, values)
@@ -99,15 +99,15 @@ func (q *Queue) give(now time.Time, l *link) {
 func (q *Queue) sendToOwner(now time.Time, owner string) {
 	l, term := q.linkTo[owner], q.status.Term
 	mustHandOver := slices.Contains(q.status.Former, q.self) && (l == nil || l.handedOver != term)
-	if l == nil && (mustHandOver || len(q.values)+len(q.puts)+q.wanted() > 0) {
+	if l == nil && (mustHandOver || q.values.len()+len(q.puts)+q.wanted() > 0) {
 		l = q.link(owner)
 	}
 	switch {
 	case l == nil || !l.isReady(now) || l.peerClosing:
 	case !l.open:
 		q.begin(l, Empty, nil)
-	case len(q.values) > 0:
-		q.begin(l, Returned, q.values.takeOldest(len(q.values)))
+	case q.values.len() > 0:
+		q.begin(l, Returned, q.values.takeOldest(q.values.len()))
 	case mustHandOver && !q.isSending(Returned):
 		q.begin(l, Empty, nil)
 		l.unanswered.HandedOver, l.handedOver = true, term

@@ -128,9 +128,7 @@ func (q *Queue) accept(l *link, kind Kind, term int, values []Value) Answer {
 	case kind == Puts:
 		return Answer{Accepted: q.admit(values)}
 	default:
-		for _, v := range values {
-			q.Return(v)
-		}
+		q.values.add(values...)
 	}
 	return Answer{Accepted: len(values)}
 }
@@ -152,9 +150,7 @@ func (q *Queue) Answered(now time.Time, sent Batch, a Answer) {
 	case a.Refused && out.Kind == Puts:
 		q.puts = slices.Concat(out.values, q.puts)
 	case a.Refused:
-		for _, v := range out.values {
-			q.Return(v)
-		}
+		q.values.add(out.values...)
 	case out.Kind == Puts:
 		q.confirm(out.values, a.Accepted)
 	}
@@ -181,6 +177,6 @@ func (q *Queue) Close() { q.closing = true }
 // Closed reports whether the agent can leave without the loss of a value.
 func (q *Queue) Closed() bool {
 	isOpen := func(l *link) bool { return l != nil && (!l.closed || l.unanswered != nil) }
-	return q.closing && !q.IsOwner() && len(q.puts)+len(q.values)+len(q.given) == 0 &&
+	return q.closing && !q.IsOwner() && len(q.puts)+q.values.len()+len(q.given) == 0 &&
 		!slices.ContainsFunc(q.links, isOpen)
 }

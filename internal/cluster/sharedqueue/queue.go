@@ -10,10 +10,10 @@
 package sharedqueue
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -26,8 +26,8 @@ const (
 
 // Value is a queued value.
 type Value struct {
-	// Data is the value, as value.AppendPacked writes it.
-	Data string
+	// Data is the value, as queue.AppendValue writes it. It is never changed.
+	Data []byte
 	// PutAt is on the clock of the agent that has the value.
 	PutAt time.Time
 	// Run is the run that put the value, until an owner has accepted it. Order is its place in the queue from then on.
@@ -42,13 +42,15 @@ type Queue struct {
 	// sealed is set once any value may be a secret.
 	sealed bool
 
-	// puts have yet to be offered to an owner. unconfirmed counts them by run, with those that await an owner's answer.
+	// puts have yet to be offered to an owner. unconfirmed counts them by run, and putBytes is their size, both with
+	// those that await an owner's answer.
 	puts        []Value
+	putBytes    int
 	unconfirmed map[string]int
 	// drops counts, by run, the dropped values that TakeDrops has yet to return.
 	drops map[string]int64
 	// values were accepted by an owner. An agent that is not the owner sends them to it.
-	values    byOrder
+	values    ordered
 	lastOrder uint64
 	// given are for this agent's clients, of which waiting have no value yet.
 	given   []Value
@@ -103,16 +105,16 @@ func (q *Queue) isServing() bool {
 
 // Put adds a value that one of this agent's clients has put. It is dropped if too many have yet to reach the owner.
 func (q *Queue) Put(v Value) {
-	if len(q.puts) >= max(q.status.Capacity, minPendingPuts) {
+	if len(q.puts) >= max(q.status.Capacity, minPendingPuts) || q.putBytes+len(v.Data) > program.MaxQueueBytes {
 		q.drops[v.Run]++
 		return
 	}
-	q.puts = append(q.puts, v)
+	q.puts, q.putBytes = append(q.puts, v), q.putBytes+len(v.Data)
 	q.unconfirmed[v.Run]++
 }
 
-// Return takes back a value from TakeGiven that no client has used.
-func (q *Queue) Return(v Value) { heap.Push(&q.values, v) }
+// Return takes back values from TakeGiven that no client has used.
+func (q *Queue) Return(values ...Value) { q.values.add(values...) }
 
 // SetWaiting says how many of this agent's clients wait, after they got all that TakeGiven has returned.
 func (q *Queue) SetWaiting(clients int) { q.waiting = clients }
@@ -142,16 +144,16 @@ func (q *Queue) TakeDrops(run string) int64 {
 
 // Depth returns how many values this agent has in order, and when the first was put.
 func (q *Queue) Depth() (values int, firstPutAt time.Time) {
-	if len(q.values) > 0 {
-		firstPutAt = q.values[0].PutAt
+	if q.values.len() > 0 {
+		firstPutAt = q.values.heap[0].PutAt
 	}
-	return len(q.values), firstPutAt
+	return q.values.len(), firstPutAt
 }
 
-// Account says where this agent's values are. A drop that no sample has reported yet counts as held.
-func (q *Queue) Account() state.QueueAccount {
-	a := state.QueueAccount{
-		ID: q.status.ID, Poll: q.status.Poll, Held: int64(len(q.puts) + len(q.values) + len(q.given)), ToGone: q.toGone,
+// Holdings says where this agent's values are. A drop that no sample has reported yet counts as held.
+func (q *Queue) Holdings() state.QueueHoldings {
+	a := state.QueueHoldings{
+		ID: q.status.ID, Poll: q.status.Poll, Held: int64(len(q.puts) + q.values.len() + len(q.given)), ToGone: q.toGone,
 	}
 	for _, n := range q.drops {
 		a.Held += n
@@ -167,25 +169,28 @@ func (q *Queue) Account() state.QueueAccount {
 
 // admit appends as many puts as there is room for, and returns how many. A value that a client waits for takes no room.
 func (q *Queue) admit(puts []Value) int {
-	room := q.status.Capacity - len(q.values)
+	room := q.status.Capacity - q.values.len()
 	if room < len(puts) {
 		room += q.wanted()
 		for _, l := range q.linkTo {
 			room += l.owed(q.status.Term)
 		}
 	}
-	admitted := min(max(room, 0), len(puts))
-	for _, v := range puts[:admitted] {
+	for i, v := range puts {
+		if i >= room || q.values.bytes+len(v.Data) > program.MaxQueueBytes {
+			return i
+		}
 		q.lastOrder++
 		v.Run, v.Order = "", q.lastOrder
-		heap.Push(&q.values, v)
+		q.values.add(v)
 	}
-	return admitted
+	return len(puts)
 }
 
 // confirm ends the wait for some of this agent's puts. Those after the first admitted were dropped.
 func (q *Queue) confirm(puts []Value, admitted int) {
 	for i, v := range puts {
+		q.putBytes -= len(v.Data)
 		q.unconfirmed[v.Run]--
 		if q.unconfirmed[v.Run] == 0 {
 			delete(q.unconfirmed, v.Run)
@@ -194,33 +199,4 @@ func (q *Queue) confirm(puts []Value, admitted int) {
 			q.drops[v.Run]++
 		}
 	}
-}
-
-// byOrder is a heap of values, with the oldest first.
-type byOrder []Value
-
-func (h byOrder) Len() int           { return len(h) }
-func (h byOrder) Less(i, j int) bool { return h[i].Order < h[j].Order }
-func (h byOrder) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byOrder) Push(v any)        { *h = append(*h, v.(Value)) } //nolint:forcetypeassert // only values are pushed
-
-func (h *byOrder) Pop() any {
-	last := len(*h) - 1
-	v := (*h)[last]
-	(*h)[last], *h = Value{}, (*h)[:last]
-	return v
-}
-
-// takeOldest removes up to n values, and no more than fit in one batch.
-func (h *byOrder) takeOldest(n int) (oldest []Value) {
-	var size batchSize
-	for len(*h) > 0 && len(oldest) < n {
-		fits := size.add((*h)[0])
-		if !fits {
-			break
-		}
-		oldest = append(oldest, (*h)[0])
-		heap.Pop(h)
-	}
-	return oldest
 }

@@ -25,6 +25,8 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 			{"subscribe", "*.halt", ".halt"},
 			{"subscribe", "*.keeper", ".keeper"},
 			{"subscribe", "*.views.*", ".views."},
+			{"subscribe", "*.queues.*", ".queues."},
+			{"publish", "*.queues.*", ".queues."},
 			{"publish", "_INBOX.>", "_INBOX."},
 			{"publish", "*.keeper", ".keeper"},
 			{"publish", "*.views.*", ".views."},

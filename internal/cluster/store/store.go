@@ -294,18 +294,21 @@ func (s *Store) permissionTests() (messages []*nats.Msg) {
 		callAPI(empty, "CONSUMER.DELETE", st.name(), dummyToken)
 	}
 	// The allocator cannot act on an empty request.
-	return append(messages, nats.NewMsg(s.allocatorSubject()), nats.NewMsg(s.layout.Name+viewSubject+dummyToken))
+	return append(messages, nats.NewMsg(s.allocatorSubject()), nats.NewMsg(s.layout.Name+viewSubject+dummyToken),
+		nats.NewMsg(s.layout.Name+queueSubject+dummyToken))
 }
 
-// testSubscriptions subscribes to the allocator's subject, and then answers a request from itself.
+// testSubscriptions subscribes to the subjects of the allocator and of queues, and then answers a request from itself.
 func (s *Store) testSubscriptions(ctx context.Context) error {
 	// Unsubscribe at once, or a caller would wait for an allocator that does not exist.
-	subscription, err := s.conn.SubscribeSync(s.allocatorSubject())
-	if err == nil {
-		err = subscription.Unsubscribe()
-	}
-	if err != nil {
-		return err
+	for _, subject := range []string{s.allocatorSubject(), s.layout.Name + queueSubject + dummyToken} {
+		subscription, err := s.conn.SubscribeSync(subject)
+		if err == nil {
+			err = subscription.Unsubscribe()
+		}
+		if err != nil {
+			return err
+		}
 	}
 	subject := s.layout.Name + "." + dummyToken + "." + newID()
 	echo, err := s.conn.Subscribe(subject, func(m *nats.Msg) { _ = m.Respond(nil) }) // the request fails without it
