@@ -49,6 +49,7 @@ func (c *Coordinator) noteDepartures(q *queue) {
 		if isGone(id) {
 			q.Ledger.Departed += balance
 			delete(q.Ledger.Balances, id)
+			q.forgetWaiting(id)
 			mustPoll = true
 		}
 	}
@@ -71,6 +72,15 @@ func (c *Coordinator) noteDepartures(q *queue) {
 		slices.Sort(gone)
 		q.Gone = slices.Compact(gone)
 		q.poll()
+	}
+}
+
+// forgetWaiting takes the waiting clients of an agent that is gone out of the runs' totals.
+func (q *queue) forgetWaiting(agent string) {
+	for _, r := range q.users {
+		if p, tookPart := r.totals.Progress[agent]; tookPart && p.Stage != state.StageDone {
+			r.queueTotals(q.name).Observe(agent, r.totals.Elapsed, metrics.QueueLevel{})
+		}
 	}
 }
 

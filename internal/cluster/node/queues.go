@@ -16,8 +16,10 @@ import (
 const (
 	// queueInterval is the least time between two rounds of moving values. It makes batches of what comes meanwhile.
 	queueInterval = 2 * time.Millisecond
-	// batchTimeout is how long to wait for the answer to a batch before sending it again.
-	batchTimeout = time.Second
+	// batchTimeout is how long to wait for the answer to a batch before sending it again. A peer that has failed to
+	// answer gets slowBatchTimeout, in case it is only slow.
+	batchTimeout     = time.Second
+	slowBatchTimeout = 4 * time.Second
 	// batchFailureDelay is how long a peer may fail to answer before that is logged.
 	batchFailureDelay = 5 * time.Second
 )
@@ -228,10 +230,14 @@ func (qs *queues) send(part *queuePart, b sharedqueue.Batch) {
 		}
 		qs.scheduleRound(0)
 	})
+	timeout := batchTimeout
+	if _, failing := qs.failingSince[b.To]; failing {
+		timeout = slowBatchTimeout
+	}
 	requestWith(inc.scope, read("queue batch", func(ctx context.Context, io IO) (sharedqueue.Answer, error) {
 		io.CallQueue(ctx, b, func(answer sharedqueue.Answer, err error) { io.Post(result(answer, err)) })
 		return sharedqueue.Answer{}, errPending
-	}).withTimeout(batchTimeout), result)
+	}).withTimeout(timeout), result)
 }
 
 // noteFailure logs, once, that a peer has not answered for some time.

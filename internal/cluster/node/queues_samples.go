@@ -51,6 +51,12 @@ func (qs *queues) addSample(s metrics.Sample) {
 // publish adds the run's drops to a sample, and the depth of each queue that this agent owns.
 func (qs *queues) publish(s metrics.Sample) {
 	inc := qs.inc
+	for _, q := range s.Metrics.EachQueue() {
+		if level, observed := q.Level(); observed && inc.sharedStore() { // the engine does not know the agent's id
+			q.Observe("", s.Elapsed, metrics.QueueLevel{})
+			q.Observe(inc.id, s.Elapsed, level)
+		}
+	}
 	for name, part := range qs.parts {
 		if run := inc.records.Runs[s.Run]; run == nil || run.Queues[name].ID != part.id {
 			continue

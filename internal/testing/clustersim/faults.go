@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/memstore"
 	"github.com/simload/simload/internal/cluster/node"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
@@ -164,29 +165,11 @@ func (w *world) apply() { w.applyLevel(pick(w, w.shape.levels...)) }
 
 func (w *world) applyLevel(level int) {
 	config := w.shape.config(level)
-	sim := w.programs[config].Simulation(simulationName)
 	w.store.edit(func(ws *state.Workspace) {
 		ws.Serial++
 		ws.HaltedAt, ws.HeartbeatTimeout = time.Time{}, w.timeout
-		spec := &state.RunSpec{
-			Run: fmt.Sprint("run", len(w.target.runs)), Simulation: sim.Name, Seed: w.random.Int64(), CreatedAt: w.trueTime(),
-		}
-		if !w.shape.scheduled {
-			if !w.isUpdatable(ws.Latest(sim.Name)) {
-				ws.Specs = append(ws.Specs, *spec)
-			}
-			spec = ws.Latest(sim.Name)
-		}
-		spec.Revision++
-		spec.Config, spec.Serial, spec.Ends = config, ws.Serial, sim.Ends()
-		spec.Grace, spec.Needs, spec.Declared = sim.Grace, sim.MinFreeItems, sim.Declared
-		w.recordEvent("apply", "of %s as revision %d of %s", config, spec.Revision, spec.Run)
-		if w.shape.scheduled {
-			next := w.trueTime().Truncate(time.Minute).Add(time.Minute)
-			ws.Schedules = map[string]state.Schedule{sim.Name: {Cron: "* * * * *", Next: next, Spec: *spec}}
-			w.target.observeArming(level)
-		} else {
-			w.target.observeApply(spec.Run, level)
+		for _, sim := range w.programs[config].Simulations {
+			w.applySimulation(ws, sim, config, level)
 		}
 		if w.shape.poolItems > 0 {
 			p := ws.Pools[poolName]
@@ -198,6 +181,29 @@ func (w *world) applyLevel(level int) {
 			ws.Pools = map[string]state.PoolSpec{poolName: p}
 		}
 	})
+}
+
+func (w *world) applySimulation(ws *state.Workspace, sim *program.Simulation, config string, level int) {
+	spec := &state.RunSpec{
+		Run: fmt.Sprint("run", len(w.target.runs)), Simulation: sim.Name, Seed: w.random.Int64(), CreatedAt: w.trueTime(),
+	}
+	if !w.shape.scheduled {
+		if !w.isUpdatable(ws.Latest(sim.Name)) {
+			ws.Specs = append(ws.Specs, *spec)
+		}
+		spec = ws.Latest(sim.Name)
+	}
+	spec.Revision++
+	spec.Config, spec.Serial, spec.Ends = config, ws.Serial, sim.Ends()
+	spec.Grace, spec.Needs, spec.Declared = sim.Grace, sim.MinFreeItems, sim.Declared
+	w.recordEvent("apply", "of %s as revision %d of %s", config, spec.Revision, spec.Run)
+	if w.shape.scheduled {
+		next := w.trueTime().Truncate(time.Minute).Add(time.Minute)
+		ws.Schedules = map[string]state.Schedule{sim.Name: {Cron: "* * * * *", Next: next, Spec: *spec}}
+		w.target.observeArming(level)
+	} else {
+		w.target.observeApply(spec.Run, level)
+	}
 }
 
 func (w *world) halt() {

@@ -88,7 +88,7 @@ type process struct {
 	*machine
 	node *node.Node
 	// dead is set once it has crashed or exited, and leaving once it has been signalled.
-	dead, leaving bool
+	dead, exited, leaving bool
 	// onExit is called if it exits by itself.
 	onExit func()
 
@@ -183,7 +183,7 @@ func (p *process) carryOut(effect node.Effect) {
 		p.logf("%s: %s", p.name, e.Text)
 	case node.Exit:
 		p.logf("%s exits: %v", p.name, e.Err)
-		p.dead = true
+		p.dead, p.exited = true, true
 		p.onExit()
 	}
 }

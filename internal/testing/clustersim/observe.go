@@ -25,6 +25,7 @@ func (t *target) observeApply(id string, level int) {
 		r = &run{
 			id: id, startedAt: traffic.Never, stopBy: traffic.Never,
 			clients: map[string]*client{}, sessionsByAgent: map[string]int{}, unclaimed: map[string]int{},
+			agents: map[string]bool{},
 		}
 		t.runs = append(t.runs, r)
 	}
@@ -52,6 +53,8 @@ func (t *target) observeWrite(w memstore.Write) {
 		t.observeWorkspace(w.Workspace)
 	case w.Run != nil:
 		t.observeRun(w.Run)
+	case w.Agent != nil && w.Agent.Gone && w.Agent.Leaving:
+		t.leftGracefully[w.Agent.ID] = true
 	case w.Lease != nil && w.Lease.PreviousLeader != "":
 		t.counts["new leader"]++
 	case !t.tracing:
@@ -105,7 +108,14 @@ func (t *target) observeRun(record *state.Run) {
 		return
 	}
 	if record.Phase.Ended() {
-		r.stopBy = min(r.stopBy, t.now)
+		t.counts["ended run"]++
+		r.stopBy, r.endOrder = min(r.stopBy, t.now), t.counts["ended run"]
+	}
+	for agent := range record.Assignments {
+		r.agents[agent] = true
+	}
+	if len(record.Queues[queueName].Former) > 0 {
+		t.counts["queue handover"]++
 	}
 	if !record.StartedAt.IsZero() {
 		r.startedAt = record.StartedAt.Sub(epoch)
@@ -138,6 +148,9 @@ func (t *target) traceRun(r *state.Run) {
 		return
 	}
 	t.logf("%s is %s at revision %d, with gaps %v %s", r.ID, r.Phase, r.Revision, r.Gaps, r.Reason)
+	if status, used := r.Queues[queueName]; used {
+		t.logf("    the queue is %+v, with the account %+v", status, r.QueueAccounts[queueName])
+	}
 	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		a := r.Assignments[id]
 		t.logf("    assignment %d of %s: %d shards, %d outgoing, reserved %v",

@@ -21,7 +21,9 @@ type runner struct {
 	*process
 	id node.RunnerID
 	// name distinguishes its clients from those of every other runner.
-	name   string
+	name string
+	// agent is the incarnation that it belongs to.
+	agent  string
 	engine *engine.Engine
 	// epoch is the time on the machine's clock at which the engine's clock is zero.
 	epoch time.Time
@@ -47,8 +49,8 @@ type template struct{ run, action string }
 func newRunner(p *process, id node.RunnerID) *runner {
 	r := &runner{
 		process: p, id: id, name: fmt.Sprint(p.name, ".", p.serial), epoch: p.clock(), stepAt: traffic.Never,
-		replies: make([][]call.Reply, 1),
-		engine:  engine.New(engine.Options{Epoch: p.clock()}), gate: deadline.Gate{Deadline: p.deadline},
+		agent: p.agent, replies: make([][]call.Reply, 1),
+		engine: engine.New(engine.Options{Epoch: p.clock(), RemoteQueues: !p.embedded}), gate: deadline.Gate{Deadline: p.deadline},
 	}
 	r.provider = &provider{runner: r}
 	return r
@@ -195,6 +197,9 @@ func (r *runner) passOn(out *engine.Output) {
 	if out.HasPoolRequests {
 		r.post(node.PoolRequestsReady{Runner: r.id})
 	}
+	if out.HasQueueTraffic {
+		r.post(node.QueueTrafficReady{Runner: r.id})
+	}
 }
 
 // provider models a separate process, which keeps running while its agent is frozen.
@@ -217,6 +222,9 @@ func (p *provider) acceptBatch(b *call.Batch) {
 		path := strings.Split(strings.TrimSuffix(string(c.Args), `"}`), "/")
 		a, req := &attempt{id: c.ID}, request{template: r.templates[c.Template], client: path[1], item: path[2]}
 		req.holder = r.name + "#" + strconv.FormatUint(c.Client, 10)
+		if req.action == takerAction {
+			r.target.valueOf(req).takenBy = participant{req.run, r.agent}
+		}
 		p.calls = append(p.calls, a)
 		r.schedule(r.between(0, pick(r.world, ms, ms, ms, 20*ms)), func() { p.send(a, req) })
 	}
@@ -238,9 +246,14 @@ func (p *provider) send(a *attempt, req request) {
 		return
 	}
 	a.sent = true
-	reply := r.target.serve(r.agent, req)
+	reply, value := r.target.serve(r.agent, req)
 	reply.ServiceTime = r.between(5*ms, 60*ms)
-	r.schedule(reply.ServiceTime, func() { p.reply(a, reply) })
+	r.schedule(reply.ServiceTime, func() {
+		if value != nil && !r.dead && slices.Contains(p.calls, a) {
+			value.putBy, value.putAt = participant{req.run, r.agent}, r.now
+		}
+		p.reply(a, reply)
+	})
 }
 
 func (p *provider) cancel(a *attempt) {

@@ -96,6 +96,7 @@ func TestSeedsReplayExactlyAndCoverEveryKindOfFault(t *testing.T) {
 	kinds := []string{
 		"apply", "apply again", "destroy", "halt", "halt over HTTP", "expiry", "release", "repeat", "new leader",
 		"request", "exact count", "firing", "failing target", "breach", "rollback noticed",
+		"value taken", "value dropped", "value lost", "exact queue count", "queue handover", "repeated batch",
 	}
 	for _, f := range faults {
 		kinds = append(kinds, f.name)

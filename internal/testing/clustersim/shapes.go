@@ -12,6 +12,11 @@ const (
 	simulationName = "main"
 	poolName       = "users"
 	populationName = "visitors"
+	queueName      = "jobs"
+	// takerAction takes from the queue. Its population has takers clients, in takerSimulation if that is separate.
+	takerAction     = "work"
+	takerSimulation = "office"
+	takers          = 4
 
 	grace = time.Second
 	pace  = 700 * ms
@@ -36,6 +41,18 @@ type shape struct {
 	onBreach state.BreachAction
 	// extraArguments go into the population's block.
 	extraArguments string
+	queue          queueShape
+}
+
+// queueShape describes a queue into which the population puts a value with each request.
+type queueShape struct {
+	// capacity is 0 for no queue.
+	capacity int
+	// think is the takers' pause. backlog is set if the queue grows for as long as a seed lasts.
+	think   time.Duration
+	backlog bool
+	// separate is set if the takers are in a simulation of their own, which has no end.
+	separate bool
 }
 
 var (
@@ -60,6 +77,21 @@ var shapes = []shape{
 	{name: "draining guardrail", levels: arrivals, open: true, onBreach: state.OnBreachDrain},
 	{name: "holding guardrail", levels: clients, curved: true, onBreach: state.OnBreachHold},
 	{name: "scheduled", levels: arrivals, open: true, duration: 4 * time.Second, scheduled: true},
+	{name: "short queue", levels: arrivals, open: true, queue: queueShape{capacity: 1000, think: 20 * ms}},
+	{name: "long queue", levels: clients, queue: queueShape{capacity: 5000, think: 500 * ms, backlog: true}},
+	{name: "full queue", levels: clients, queue: queueShape{capacity: 2, think: 300 * ms}},
+	{
+		name: "timed with a queue", levels: arrivals, open: true, duration: 9 * time.Second,
+		queue: queueShape{capacity: 30, think: 300 * ms},
+	},
+	{
+		name: "queue between simulations", levels: clients,
+		queue: queueShape{capacity: 5000, think: 400 * ms, backlog: true, separate: true},
+	},
+	{
+		name: "queue that outlasts a simulation", levels: arrivals, open: true, duration: 9 * time.Second,
+		queue: queueShape{capacity: 1, think: 100 * ms, separate: true},
+	},
 }
 
 func (s shape) ends() bool { return s.totalSessions > 0 || s.duration > 0 }
@@ -96,14 +128,25 @@ func (s shape) source(level int) string {
 	population := when(s.open, "arrivals = %s", load) + when(!s.open, "clients = %s", load) +
 		when(s.paced, "pace = %q", pace) + when(s.totalSessions > 0, "total_sessions = %d", s.totalSessions) +
 		when(s.poolItems > 0, "pool = pool.%s", poolName) + s.extraArguments
-	return fmt.Sprintf(simulationSource, item, simulation, population) +
+	q := s.queue
+	simulation += when(q.capacity > 0 && !q.separate, takersSource, takers)
+	put := when(q.capacity > 0, "put = { %s = result.json }", queueName)
+	return fmt.Sprintf(simulationSource, item, simulation, population, put) +
+		when(q.capacity > 0, queueSource, queueName, q.capacity, takerAction, q.think) +
+		when(q.separate, "simulation %q {\ngrace = %q"+takersSource+"\n}", takerSimulation, grace, takers) +
 		when(s.poolItems > 0, poolSource, poolName, s.poolItems) + when(s.curved, curveSource, level, rampTime)
 }
 
 const simulationSource = `
 provider "http" { base_url = "http://127.0.0.1:1" }
-action "http_request" "enter" { path = "/${self.id}/%[1]s" }
-action "http_request" "leave" { path = "/${self.id}/%[1]s" }
+action "http_request" "enter" {
+  path = "/${self.id}/%[1]s"
+  %[4]s
+}
+action "http_request" "leave" {
+  path = "/${self.id}/%[1]s"
+  %[4]s
+}
 behavior "visit" {
   step "enter" {
     do    = [action.enter]
@@ -120,6 +163,25 @@ simulation "main" {
   }
 }
 `
+
+const queueSource = `
+queue %[1]q { capacity = %[2]d }
+action "http_request" %[3]q {
+  take = { job = queue.%[1]s }
+  path = "/${self.id}/${let.job}"
+}
+behavior "work" {
+  step "work" {
+    do    = [action.%[3]s]
+    think = %[4]q
+  }
+}`
+
+const takersSource = `
+population "workers" {
+  behaviors = { work = 1 }
+  clients   = %d
+}`
 
 const guardrailSource = `
 guardrail "errors" {

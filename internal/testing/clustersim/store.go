@@ -37,6 +37,8 @@ type store struct {
 	generation int
 	// allocators are the listeners for pool calls. A former leader may still be among them.
 	allocators []allocator
+	// queueListeners are by agent.
+	queueListeners map[string]queueListener
 }
 
 // feed holds some kinds of write, in order, and the watches on them.
@@ -52,7 +54,9 @@ type allocator struct {
 }
 
 func newStore(w *world) *store {
-	s := &store{Store: memstore.New(), world: w, lastViews: map[string]*state.Run{}}
+	s := &store{
+		Store: memstore.New(), world: w, lastViews: map[string]*state.Run{}, queueListeners: map[string]queueListener{},
+	}
 	s.Clock, s.OnWrite, s.CopyRun, s.KeepSamples = w.trueTime, s.append, (*state.Run).Clone, true
 	s.Records.Workspace.HeartbeatTimeout = w.timeout
 	return s

@@ -36,6 +36,14 @@ type target struct {
 	failing, everFailed bool
 	// dataLost is set once the store has lost data. Nothing is then promised about who holds an item.
 	dataLost bool
+
+	// values are the queued values, by their numbers. lastTakeAt is when one last came back.
+	values     []*queuedValue
+	lastTakeAt time.Duration
+	// disturbances are in order of time.
+	disturbances []period
+	// leftGracefully is a set of agents.
+	leftGracefully map[string]bool
 }
 
 // item is what the target knows of one pool item.
@@ -56,6 +64,9 @@ type run struct {
 	// lostData is set if the store lost data during or after the run. Only stopBy is then checked.
 	lostData bool
 	breaches int
+	// agents is the set of those that have had an assignment. endOrder is higher for a run that ended later.
+	agents   map[string]bool
+	endOrder int
 
 	requests int64
 	// sessions counts the sessions that began, and newestClient is the id of the last one's client.
@@ -83,6 +94,7 @@ type client struct {
 func newTarget(w *world) *target {
 	return &target{
 		world: w, items: map[string]*item{}, haltDeadline: traffic.Never, haltRequests: map[string]time.Duration{},
+		leftGracefully: map[string]bool{},
 	}
 }
 
@@ -99,7 +111,8 @@ func (t *target) startFailing() {
 	t.failing, t.everFailed = true, true
 }
 
-func (t *target) serve(agent string, req request) call.Reply {
+// serve returns the reply to a request, and the value that its client is to put, if any.
+func (t *target) serve(agent string, req request) (call.Reply, *queuedValue) {
 	t.counts["request"]++
 	if t.tracing {
 		t.logf("    %s of %s: id %s, item %s, from %s", req.action, req.run, req.client, req.item, req.holder)
@@ -109,14 +122,22 @@ func (t *target) serve(agent string, req request) call.Reply {
 	if t.now > t.haltDeadline || r != nil && t.now > r.stopBy || haltRequested && t.now > bound {
 		t.fail(stopsInTime, "%s sent %s for %s", req.holder, req.action, req.run)
 	}
+	if req.action == takerAction {
+		r.requests++
+		t.seeValue(req)
+		return call.Reply{Status: call.StatusOK, Result: "{}"}, nil
+	}
 	if r != nil && !r.lostData {
 		t.count(r, agent, req)
 	}
+	if t.shape.queue.capacity > 0 {
+		return t.newValue()
+	}
 	if t.failing && req.action == "leave" {
-		return call.Reply{Status: call.StatusRejected, Result: "{}", ErrorKind: "status_500", Error: "it is failing"}
+		return call.Reply{Status: call.StatusRejected, Result: "{}", ErrorKind: "status_500", Error: "it is failing"}, nil
 	}
 	needsRepair := t.shape.poolItems > 0 && t.useItem(req)
-	return call.Reply{Status: call.StatusOK, Result: `{"json":` + strconv.FormatBool(needsRepair) + "}"}
+	return call.Reply{Status: call.StatusOK, Result: `{"json":` + strconv.FormatBool(needsRepair) + "}"}, nil
 }
 
 // useItem reports whether the request's item then needs repair.

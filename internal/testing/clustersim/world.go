@@ -37,6 +37,14 @@ const (
 	guardrailHolds rule = "a guardrail stops a failing run, and only that"
 	converges      rule = "after healing, the load converges"
 	itemsComeBack  rule = "after healing, every item comes back"
+
+	takenOnce      rule = "no queued value is taken twice"
+	valuesAddUp    rule = "every queued value is taken, dropped, left or lost"
+	valuesCounted  rule = "a queue's figures agree with the target's record"
+	noValueLost    rule = "a queued value is lost only with an agent that fails"
+	withinCapacity rule = "a queue holds its capacity, and no more"
+	oldestFirst    rule = "queued values are taken oldest first"
+	valuesFlow     rule = "after healing, queued values flow"
 )
 
 // outcome is the result of one seed.
@@ -97,6 +105,11 @@ func newWorld(seed uint64, programs map[string]*program.Program, tracing bool) *
 	w.counts, w.shape, w.timeout = map[string]int{}, pick(w, shapes...), pick(w, 2*time.Second, 3*time.Second)
 	w.coreChoices, w.machineOf = []int{2}, map[string]*machine{}
 	w.store, w.target = newStore(w), newTarget(w)
+	w.schedule(0, func() {
+		if w.shape.queue.capacity > 0 {
+			w.target.probeMachines(nil)
+		}
+	})
 	return w
 }
 
@@ -107,9 +120,11 @@ func (w *world) runToEnd() outcome {
 	w.checkGuardrail()
 	w.ensureRun()
 	w.checkConvergence()
+	w.checkFlow()
 	w.checkDestroy()
 	w.checkLevels()
 	w.checkCounts()
+	w.checkQueue()
 	return w.outcome
 }
 
