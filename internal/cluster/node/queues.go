@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/cluster/sharedqueue"
 	"github.com/simload/simload/internal/state"
 )
@@ -59,6 +60,8 @@ type queuePart struct {
 	id int64
 	// poll is the last poll that a heartbeat was sent for.
 	poll int
+	// wasOwner is set if the agent was the owner in the last status.
+	wasOwner bool
 }
 
 // life names this life of the queue.
@@ -132,6 +135,10 @@ func (qs *queues) setStatus(name string, status state.QueueStatus) {
 		return
 	}
 	part.SetStatus(status)
+	if part.IsOwner() && !part.wasOwner {
+		qs.inc.logf("agent %s holds queue.%s", qs.inc.id, termfmt.Line(name))
+	}
+	part.wasOwner = part.IsOwner()
 	if status.Poll > part.poll {
 		part.poll = status.Poll
 		qs.inc.heartbeat.sendSoon()

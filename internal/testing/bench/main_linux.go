@@ -30,6 +30,7 @@ var scenarios = []scenario{
 	{"arrivals", (*bench).arrivals}, {"growth", (*bench).growth}, {"overload", (*bench).overload},
 	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed}, {"cluster", (*bench).cluster},
 	{"overhead", (*bench).overhead}, {"queue", (*bench).queue}, {"modules", (*bench).modules},
+	{"shared-queue", (*bench).sharedQueue},
 }
 
 // longRunSeconds is the length of the runs that are not repeated in rounds.

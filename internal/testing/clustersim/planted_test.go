@@ -93,20 +93,26 @@ var plantedBugs = []plantedBug{
 // TestPlantedBugs always checks that each bug can still be planted. Building and running them takes minutes.
 func TestPlantedBugs(t *testing.T) {
 	for _, bug := range plantedBugs {
-		t.Run(bug.name, func(t *testing.T) {
-			overlay := bug.overlay(t)
-			if !*planted {
-				return
-			}
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-failfast", ".",
-				"-run", bug.caughtBy, "-seeds", "5000", "-failures", "1").CombinedOutput()
-			caught := regexp.MustCompile(`(seed|variant) \d+ breaks "[^"]*"`).Find(out)
-			if caught == nil {
-				t.Fatalf("the bug was not caught:\n%s", out)
-			}
-			t.Logf("%s", caught)
-		})
+		t.Run(bug.name, func(t *testing.T) { bug.play(t) })
 	}
+}
+
+// play plants the bug, and with -planted returns the line in which the simulator catches it.
+func (bug plantedBug) play(t *testing.T, flags ...string) string {
+	overlay := bug.overlay(t)
+	if !*planted {
+		return ""
+	}
+	args := []string{
+		"test", "-vet=off", "-overlay", overlay, "-failfast", ".", "-run", bug.caughtBy, "-seeds", "5000", "-failures", "1",
+	}
+	out, _ := exec.Command("go", append(args, flags...)...).CombinedOutput()
+	caught := regexp.MustCompile(`(seed|variant) \d+ breaks "[^"]*"`).Find(out)
+	if caught == nil {
+		t.Fatalf("the bug was not caught:\n%s", out)
+	}
+	t.Logf("%s", caught)
+	return string(caught)
 }
 
 // overlay writes the changed files, and returns the name of a file for the go command's -overlay flag.

@@ -302,7 +302,7 @@ func TestScenarios(t *testing.T) {
 	if testing.Short() {
 		variants = 1
 	}
-	for _, s := range scenarios {
+	for _, s := range slices.Concat(scenarios, queueScenarios) {
 		t.Run(s.name, func(t *testing.T) {
 			for seed := range variants {
 				if o := s.play(seed, programs, false); o.broken != "" {
