@@ -136,7 +136,7 @@ func (qs *queues) setStatus(name string, status state.QueueStatus) {
 	}
 	part.SetStatus(status)
 	if part.IsOwner() && !part.wasOwner {
-		qs.inc.logf("agent %s holds queue.%s", qs.inc.id, termfmt.Line(name))
+		qs.inc.logf("agent %s holds queue.%s", qs.inc.id, termfmt.Safe(name))
 	}
 	part.wasOwner = part.IsOwner()
 	if status.Poll > part.poll {
