@@ -162,22 +162,29 @@ func (r *runner) resize(now time.Duration) {
 	r.resizeAt = now + r.between(time.Second, 10*time.Second)
 }
 
-// stepEngine steps the engine and its workers, until none has work for another.
+// stepEngine steps the engine and its workers, and then each that another wakes.
 func (r *runner) stepEngine(now time.Duration) (next time.Duration) {
-	for again := true; again; {
-		next, again = traffic.Never, false
-		for worker, replies := range r.replies {
-			r.replies[worker] = nil
-			step := r.engine.Step
-			if worker > 0 {
-				step = r.engine.Worker(worker).Step
+	due, nextOf := make([]int, len(r.replies)), make([]time.Duration, len(r.replies))
+	for worker := range due {
+		due[worker] = worker
+	}
+	for len(due) > 0 {
+		worker, step := due[0], r.engine.Step
+		if worker > 0 {
+			step = r.engine.Worker(worker).Step
+		}
+		replies := r.replies[worker]
+		due, r.replies[worker] = due[1:], nil
+		out := step(now, replies)
+		r.passOn(out)
+		nextOf[worker] = out.Next
+		for _, woken := range out.Wake {
+			if !slices.Contains(due, woken) {
+				due = append(due, woken)
 			}
-			out := step(now, replies)
-			r.passOn(out)
-			next, again = min(next, out.Next), again || len(out.Wake) > 0
 		}
 	}
-	return next
+	return slices.Min(nextOf)
 }
 
 func (r *runner) passOn(out *engine.Output) {

@@ -18,6 +18,7 @@ var (
 	seeds    = flag.Uint64("seeds", 300, "how many seeds to simulate; with -short, a tenth of them")
 	first    = flag.Uint64("from", 1, "the first seed; with -seeds 1, its whole trace is printed")
 	failures = flag.Int64("failures", 5, "after how many failures to give up")
+	only     = flag.String("shape", "", "play only the seeds whose configuration has this `text` in its name")
 )
 
 // traceTail is how many lines of a failure's trace are printed among other seeds.
@@ -41,6 +42,9 @@ func tail(trace []string) string { return strings.Join(trace[max(len(trace)-trac
 // checkSeed plays a seed, and if it fails plays it again for its trace. It reports whether the seed passed.
 func checkSeed(t *testing.T, seed uint64, programs map[string]*program.Program) bool {
 	t.Helper()
+	if !strings.Contains(newWorld(seed, programs, false).shape.name, *only) {
+		return true
+	}
 	replay := fmt.Sprintf("make simulate FROM=%d SEEDS=1", seed)
 	defer func() {
 		if cause := recover(); cause != nil {
