@@ -173,7 +173,7 @@ func queueReportsWhatItsKilledOwnerHeld(t *testing.T, url string) {
 	h.awaitClosing(h.members...)
 	must(t, syscall.Kill(owner.pid(), syscall.SIGKILL))
 	h.awaitClosing(others...)
-	h.run(exitFailed, "destroy", "-auto-approve").prints("queue.tickets lost")
+	h.run(exitStopped, "destroy", "-auto-approve").prints("queue.tickets lost")
 
 	// The owner's last second is not in the figures.
 	if q := h.finalFigures(); q.Lost == 0 || q.Dropped > 0 || q.Put > h.filed || q.Taken > len(h.closed) {
