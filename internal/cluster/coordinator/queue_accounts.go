@@ -125,20 +125,28 @@ func (c *Coordinator) readHoldings(q *queue) {
 	}
 }
 
-// charge adds missing values to one run, so that the sum over the runs is right. That is the first run that has put
-// any, or else the first. No run that was sending can pass after a loss.
+// charge adds missing values to one run, so that the sum over the runs is right. It prefers a run that has a gap, and
+// then one that has put values. That run gets a gap if it has none, and after a loss so does each that has started.
 func (q *queue) charge(missing int64) {
-	hasPut := func(r *run) bool { return r.queueTotals(q.name).Put > 0 }
-	charged := q.users[max(slices.IndexFunc(q.users, hasPut), 0)]
+	rank := func(r *run) (rank int) {
+		if len(r.Gaps) > 0 {
+			rank += 2
+		}
+		if r.queueTotals(q.name).Put > 0 {
+			rank++
+		}
+		return rank
+	}
+	charged := slices.MaxFunc(q.users, func(a, b *run) int { return rank(a) - rank(b) })
 	q.Ledger.Missing += missing
 	q.Ledger.Charges = withEntry(q.Ledger.Charges, charged.ID, q.Ledger.Charges[charged.ID]+missing)
+	charged.setQueueAccount(q, q.ownerHeld)
 	for _, r := range q.users {
 		r.changed = true
-		if missing > 0 && r.Phase != state.Starting {
-			r.noteQueueGap("queue." + q.name + " lost values with an agent")
+		if len(r.Gaps) == 0 && (r == charged || missing > 0 && r.Phase != state.Starting) {
+			r.noteQueueGap("an agent was lost while it had values of queue." + q.name)
 		}
 	}
-	charged.setQueueAccount(q, q.ownerHeld)
 }
 
 // queueTotals returns a run's counts of a queue.
@@ -151,12 +159,8 @@ func (r *run) queueTotals(name string) *metrics.Queue {
 	return new(metrics.Queue)
 }
 
-// noteQueueGap adds a gap at the run's present time, unless it has one with that reason.
-func (r *run) noteQueueGap(reason string) {
-	if !slices.ContainsFunc(r.Sharing.PastGaps, func(g state.Gap) bool { return g.Reason == reason }) {
-		r.noteGap(r.Elapsed, r.Elapsed+1, reason)
-	}
-}
+// noteQueueGap adds a gap at the run's present time.
+func (r *run) noteQueueGap(reason string) { r.noteGap(r.Elapsed, r.Elapsed+1, reason) }
 
 func (r *run) setQueueAccount(q *queue, left int64) {
 	charge := q.Ledger.Charges[r.ID]

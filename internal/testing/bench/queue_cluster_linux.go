@@ -82,7 +82,8 @@ func (f *fleet) measureSharedQueue(c sharedQueueCost, round int) error {
 	if _, err := w.run("apply", "-auto-approve", "-take-over"); err != nil {
 		return err
 	}
-	if err := f.await("every agent to take values", func() bool { return target.count().takers == queueAgents }); err != nil {
+	allTake := func() bool { return target.count().takers == queueAgents }
+	if err := f.await("every agent to take values", allTake); err != nil {
 		return err
 	}
 	f.sleep(time.Second)

@@ -96,7 +96,8 @@ func (w *world) lives() (lives []*life) {
 		l, q := byID[id], totals.Metrics.WithAccounts(record.QueueAccounts).Queue(queueName)
 		level, _ := q.Level()
 		l.runs = append(l.runs, &usage{r, record, totals, q})
-		l.put, l.taken, l.dropped, l.lost, l.left = l.put+q.Put, l.taken+q.Taken, l.dropped+q.Dropped, l.lost+q.Lost, level.Depth
+		l.put, l.taken, l.dropped, l.lost = l.put+q.Put, l.taken+q.Taken, l.dropped+q.Dropped, l.lost+q.Lost
+		l.left = level.Depth
 	}
 	for _, l := range lives {
 		l.values = slices.DeleteFunc(slices.Clone(w.target.values), func(v *queuedValue) bool { return !l.has(v.putBy.run) })
@@ -127,7 +128,7 @@ func (w *world) checkUsage(u *usage) {
 	leastPut -= u.totals.Metrics.Total().Interrupted
 	account := u.record.QueueAccounts[queueName]
 	if put, taken := u.queue.Put-account.Unreported, u.queue.Taken; put < leastPut || put > mostPut ||
-		taken < leastTaken || taken > mostTaken {
+		taken < leastTaken || taken > mostTaken || !hasGaps && account.Lost+account.Unreported > 0 {
 		w.fail(valuesCounted, "%s counts %d put and %d taken, with gaps %v; the target saw %d to %d and %d to %d",
 			u.id, put, taken, u.record.Gaps, leastPut, mostPut, leastTaken, mostTaken)
 	}
@@ -149,9 +150,10 @@ func count(condition bool) int64 {
 }
 
 // checkBalance checks that the figures add up. The agents count what is left, and the coordinator what is lost.
+// A value that one run reported as lost counts as put again if it turns up later.
 func (w *world) checkBalance(l *life) {
 	last := l.runs[len(l.runs)-1]
-	if l.put != l.taken+l.dropped+l.left+l.lost || l.put > int64(len(l.values)) {
+	if l.put != l.taken+l.dropped+l.left+l.lost || l.put > int64(len(l.values))+l.lost {
 		w.fail(valuesAddUp, "up to %s, %d were put, %d taken, %d dropped, %d left and %d lost; the target gave %d",
 			last.id, l.put, l.taken, l.dropped, l.left, l.lost, len(l.values))
 	}
@@ -161,7 +163,9 @@ func (w *world) checkBalance(l *life) {
 		}
 	}
 	for _, u := range l.runs {
-		isUnsettled := func(g state.Gap) bool { return strings.HasSuffix(g.Reason, "queue."+queueName) }
+		isUnsettled := func(g state.Gap) bool {
+			return strings.Contains(g.Reason, "did not say in time") || strings.Contains(g.Reason, "could not pass")
+		}
 		if i := slices.IndexFunc(u.record.Gaps, isUnsettled); i >= 0 && w.target.wasCalm(u.stopBy-3*w.timeout, u.stopBy) {
 			w.fail(valuesFlow, "%s did not settle: %s", u.id, u.record.Gaps[i].Reason)
 		}

@@ -70,7 +70,8 @@ func (t *target) probeMachines(processes []*process) {
 	processes = processes[:0]
 	for _, m := range t.machines {
 		p := m.process
-		disturbed = disturbed || m.drift != 0 || t.now < max(m.frozenUntil, m.partitionedUntil, m.slowUntil, m.watchStalledUntil)
+		faultyUntil := max(m.frozenUntil, m.partitionedUntil, m.slowUntil, m.watchStalledUntil)
+		disturbed = disturbed || m.drift != 0 || t.now < faultyUntil
 		if n := len(p.runners); n > 0 && !p.dead {
 			disturbed = disturbed || p.runners[n-1].provider == nil && !p.runners[n-1].halted
 		}
