@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
@@ -10,8 +11,9 @@ import (
 )
 
 const (
-	// thinkDraws is how often a random think time is sampled to find its variance. maxDraws bounds all such samples.
-	thinkDraws, maxDraws = 500, 500_000
+	// thinkDraws is how often a random think time is sampled to find its variance. The speed of takers rests on its mean,
+	// which needs takerThinkDraws. maxDrawnThinks bounds the think times that are sampled.
+	thinkDraws, takerThinkDraws, maxDrawnThinks = 500, 5000, 1000
 	// maxStepVisits bounds the work of following one behavior's loops.
 	maxStepVisits = 400_000
 	// negligible is a probability that counts as 0.
@@ -29,15 +31,29 @@ type execution struct {
 	length events
 	// lengthIsBound is set if length is only an upper bound, because of a wait or a branch that depends on state.
 	lengthIsBound bool
+	// thinksAtRandom is set if length rests on samples of a think time.
+	thinksAtRandom bool
+	// stopped is the probability of coming to a take, for an analyzer that stops there.
+	stopped float64
 }
 
 func emptyExecution() execution {
 	return execution{attempts: map[string]events{}, successRate: 1, length: eventAt(0)}
 }
 
+func (e *execution) isKnown() bool {
+	sum := e.stopped
+	for _, attempts := range e.attempts {
+		sum += attempts.count
+	}
+	return !math.IsNaN(sum)
+}
+
 // add adds the attempts of another execution, which begins at each event of starts.
 func (e *execution) add(other execution, starts events) {
 	e.lengthIsBound = e.lengthIsBound || other.lengthIsBound
+	e.thinksAtRandom = e.thinksAtRandom || other.thinksAtRandom
+	e.stopped += product(starts.count, other.stopped)
 	for name, attempts := range other.attempts {
 		e.attempts[name] = e.attempts[name].plus(starts.followedBy(attempts))
 	}
@@ -45,13 +61,23 @@ func (e *execution) add(other execution, starts events) {
 
 // analyzer derives executions from the configuration alone. Anything that depends on the run is unknown.
 type analyzer struct {
-	env       expr.Env
-	cache     map[*program.Behavior]execution
-	drawsLeft int
+	env   expr.Env
+	cache map[*program.Behavior]execution
+	// draws is how often each think time is sampled.
+	draws, thinksLeft int
+	// stopsAtTake ends an execution before its first take from a queue. guesses puts a half for each unknown chance.
+	stopsAtTake, guesses bool
 }
 
 func newAnalyzer(sim *program.Simulation) *analyzer {
-	return &analyzer{env: expr.Env{Params: sim.Params}, cache: map[*program.Behavior]execution{}, drawsLeft: maxDraws}
+	an := &analyzer{
+		env: expr.Env{Params: sim.Params}, cache: map[*program.Behavior]execution{},
+		draws: thinkDraws, thinksLeft: maxDrawnThinks,
+	}
+	if slices.ContainsFunc(sim.Populations, takesValues) {
+		an.draws = takerThinkDraws
+	}
+	return an
 }
 
 // evalConstant evaluates an expression if it has the same value for every client.
@@ -72,14 +98,21 @@ func (an *analyzer) probability(when, percent *expr.Expr) float64 {
 	if holds, ok := evalConstant(an, when, value.Value.AsBool); ok && !holds {
 		return 0
 	} else if !ok && when != nil {
-		byWhen = unknown
+		byWhen = an.unknownChance()
 	}
 	if p, ok := evalConstant(an, percent, value.Value.AsFloat); ok && p >= 0 && p <= 100 {
 		share = p / 100
 	} else if percent != nil {
-		share = unknown
+		share = an.unknownChance()
 	}
 	return product(byWhen, share)
+}
+
+func (an *analyzer) unknownChance() float64 {
+	if an.guesses {
+		return 0.5
+	}
+	return unknown
 }
 
 // seconds returns a duration if it is the same for every client, and otherwise unknown.
@@ -98,16 +131,16 @@ func (an *analyzer) think(x *expr.Expr) (sampled events) {
 	case x.Uses()&^expr.Param != expr.Random:
 		return eventAt(an.seconds(x))
 	}
-	for range thinkDraws {
+	an.thinksLeft--
+	for range an.draws {
 		an.env.Draw++
 		d, err := x.Duration(&an.env)
-		an.drawsLeft--
-		if err != nil || an.drawsLeft < 0 {
+		if err != nil || an.thinksLeft < 0 {
 			return eventAt(unknown)
 		}
 		sampled = sampled.plus(eventAt(d.Seconds()))
 	}
-	sampled = sampled.scale(1.0 / thinkDraws)
+	sampled = sampled.scale(1 / float64(an.draws))
 	sampled.count = 1
 	return sampled
 }
@@ -122,7 +155,7 @@ func (an *analyzer) attempts(a *program.Action) float64 {
 	if a.ForEach == nil {
 		elements = 1
 	} else if !ok {
-		elements = unknown
+		elements = 4 * an.unknownChance()
 	}
 	return product(an.probability(a.When, a.Percent), elements)
 }
@@ -141,16 +174,18 @@ type stepVisit struct {
 func (an *analyzer) step(s *program.Step) stepVisit {
 	v := stepVisit{execution: emptyExecution()}
 	passing := an.addDo(&v.execution, s.Do)
-	v.exits = []exit{{s.OnFailure, 1 - passing}}
+	v.exits = []exit{{s.OnFailure, 1 - passing - v.stopped}}
+	v.successRate -= v.stopped
 	if s.OnFailure == nil {
 		v.successRate = passing
 	}
+	v.thinksAtRandom = v.thinksAtRandom || s.Think != nil && s.Think.Uses()&expr.Random != 0
 	v.length = v.length.followedBy(an.think(s.Think))
 	if s.Wait != nil {
 		v.lengthIsBound = true
 		v.length = v.length.followedBy(eventAt(an.seconds(s.Wait.Timeout)))
 		if s.Wait.OnTimeout != nil {
-			passing = product(passing, unknown)
+			passing = product(passing, an.unknownChance())
 			v.exits = append(v.exits, exit{s.Wait.OnTimeout, passing})
 		}
 	}
@@ -179,11 +214,16 @@ func (an *analyzer) step(s *program.Step) stepVisit {
 func (an *analyzer) addDo(e *execution, entries []program.DoEntry) (passing float64) {
 	passing = 1
 	for _, entry := range entries {
+		goingOn := 1.0
 		for _, a := range entry.Actions {
-			if a.Provider != nil {
+			switch {
+			case an.stopsAtTake && len(a.TakeValues) > 0:
+				goingOn = product(goingOn, 1-an.probability(a.When, a.Percent))
+			case a.Provider != nil || len(a.TakeValues)+len(a.Put) > 0:
 				e.attempts[a.Name] = e.attempts[a.Name].plus(e.length.scale(product(passing, an.attempts(a))))
 			}
 		}
+		e.stopped, passing = e.stopped+product(passing, 1-goingOn), product(passing, goingOn)
 		if entry.Behavior != nil {
 			called := an.behavior(entry.Behavior)
 			e.add(called, e.length.scale(passing))

@@ -23,6 +23,8 @@ const (
 	maxUnfinishedShare = 0.1
 	// minElapsed is how long a run must have lasted, unless it ran to completion.
 	minElapsed = 10 * time.Second
+	// normalP95 is by how many standard deviations p95 is above the median of a normal distribution.
+	normalP95 = 1.645
 
 	// Mocks do not slow down under load, so a small rehearsal shows what any number of clients would do.
 	rehearsalClients, rehearsalArrivals = 20, 1000
@@ -148,51 +150,79 @@ type evidence struct {
 	joins map[string]float64
 	// validity says, by population, how much of the evidence holds at the planned load. The default is all of it.
 	validity map[string]validity
+	change   loadChange
 }
 
-// rehearse runs a small rehearsal for evidence. It returns nil if the mocks give none. There may be a note either way.
-func rehearse(in Input, an *analyzer) (e *evidence, note string) {
-	sim := in.Simulation
-	mocked, unmocked := splitByMock(sim)
+func (past *PastRun) evidence() *evidence {
+	recorded := past.Metrics.WithAccounts(past.Run.QueueAccounts)
+	summary := recorded.SummarizeSent(past.Run.Elapsed, past.Run.Declared)
+	return &evidence{basis: state.FromLastRun, summary: summary, recorded: recorded, joins: past.Run.Forecast.Joins}
+}
+
+// rehearse plays a small rehearsal of a group, and returns its evidence by simulation. That is nil if the mocks give
+// none. There may be a note either way.
+func rehearse(members []*member) (all map[string]*evidence, note string) {
+	var actions []*program.Action
+	for _, m := range members {
+		actions = append(actions, m.Simulation.Actions...)
+	}
+	mocked, unmocked := splitByMock(actions)
 	switch {
 	case len(mocked) == 0:
 		return nil, ""
-	case sim.MissingMocks().HasErrors():
+	case slices.ContainsFunc(members, func(m *member) bool { return m.Simulation.MissingMocks().HasErrors() }):
 		return nil, "No rehearsal: a result that is read has no mock. `simload rehearse` shows which."
 	}
-	length := rehearsalLength
-	for _, p := range sim.Populations {
-		if mean, _ := an.session(p).length.meanAndVariance(); mean*rehearsalSessions > length.Seconds() {
-			length = time.Duration(min(mean*rehearsalSessions, maxTime.Seconds()) * float64(time.Second))
-		}
-	}
-	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: in.Getenv, Cancelled: in.Canceled}
-	small := scaledDown(sim, min(length, sim.End))
-	result := rehearsal.Run(small, options)
+	result := rehearseFor(members, rehearsedLength(members))
 	if shorter := result.Run.Elapsed / 2; result.Truncated && result.Err == nil && shorter > 0 {
-		small = scaledDown(sim, shorter)
-		result = rehearsal.Run(small, options)
+		result = rehearseFor(members, shorter)
 	}
-	e = &evidence{basis: state.FromRehearsal, recorded: result.Metrics, joins: map[string]float64{}}
-	e.summary = result.Metrics.SummarizeSent(result.Run.Elapsed, sim.Declared)
+	var attempts int64
+	all = map[string]*evidence{}
+	for _, r := range result.Runs() {
+		e := &evidence{basis: state.FromRehearsal, recorded: r.Metrics, joins: map[string]float64{}}
+		e.summary = r.Metrics.SummarizeSent(r.Run.Elapsed, r.Simulation.Declared)
+		for _, p := range r.Simulation.Populations {
+			e.joins[p.Name] = p.Load.At(0)
+		}
+		all[r.Simulation.Name], attempts = e, attempts+r.Run.Live.Count
+	}
 	switch {
 	case result.Err != nil || result.EvalFailure != nil:
 		return nil, "The rehearsal is passed over: an expression failed. `simload rehearse` shows which."
-	case result.Truncated && result.Run.Live.Count < rehearsalWork/4:
+	case result.Truncated && attempts < rehearsalWork/4:
 		return nil, "The rehearsal is passed over: it takes too long for a plan."
-	}
-	for _, p := range small.Populations {
-		e.joins[p.Name] = p.Load.At(0)
-	}
-	if len(unmocked) > 0 {
+	case len(unmocked) > 0:
 		note = fmt.Sprintf("In the rehearsal, these have no mock and take %s: %s.",
 			rehearsal.DefaultLatency, strings.Join(unmocked, ", "))
 	}
-	return e, note
+	return all, note
 }
 
-func splitByMock(sim *program.Simulation) (mocked, unmocked []string) {
-	for _, a := range sim.Actions {
+func rehearsedLength(members []*member) time.Duration {
+	length, lastEnd := rehearsalLength, time.Duration(0)
+	for _, m := range members {
+		lastEnd = max(lastEnd, m.Simulation.End)
+		for _, p := range m.Simulation.Populations {
+			if mean, _ := m.analyzer.session(p).length.meanAndVariance(); mean*rehearsalSessions > length.Seconds() {
+				length = time.Duration(min(mean*rehearsalSessions, maxTime.Seconds()) * float64(time.Second))
+			}
+		}
+	}
+	return min(length, lastEnd)
+}
+
+func rehearseFor(members []*member, length time.Duration) rehearsal.Result {
+	first := members[0]
+	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: first.Getenv, Cancelled: first.Canceled}
+	for _, m := range members[1:] {
+		options.Partners = append(options.Partners, scaledDown(m.Simulation, length))
+	}
+	return rehearsal.Run(scaledDown(first.Simulation, length), options)
+}
+
+func splitByMock(actions []*program.Action) (mocked, unmocked []string) {
+	for _, a := range actions {
 		switch {
 		case a.Mock != program.Mock{}:
 			mocked = append(mocked, a.Name)
@@ -249,8 +279,10 @@ func (e *evidence) observe(p *program.Population, grace time.Duration) *observat
 		return nil
 	}
 	o.lengthKnown, o.speedValid = o.isLengthKnown(p), e.validity[p.Name] == validAll
-	// A client that was interrupted stayed for the whole grace period.
-	o.extraStay = grace.Seconds() * min(float64(record.Interrupted)/o.joins, 1)
+	// A client that was interrupted stayed for the whole grace period, unless it was waiting for a value.
+	if !takesValues(p) {
+		o.extraStay = grace.Seconds() * min(float64(record.Interrupted)/o.joins, 1)
+	}
 	if busy := (o.sessions - unfinished - float64(record.Interrupted)) * o.length; busy > o.curveSeconds {
 		o.extraStay = max(o.extraStay, (busy-o.curveSeconds)/o.joins)
 	}
@@ -281,8 +313,8 @@ func (o *observation) isLengthKnown(p *program.Population) bool {
 		if d.Mean == nil {
 			continue
 		}
-		// p95 is 1.645 standard deviations above a normal median. A single stall shows only in the maximum.
-		deviation := max((*d.P95-*d.P50)/1.645, (*d.Max-*d.Mean)/math.Sqrt(ended)) / 1000
+		// A single stall shows only in the maximum.
+		deviation := max((*d.P95-*d.P50)/normalP95, (*d.Max-*d.Mean)/math.Sqrt(ended)) / 1000
 		offset := *d.Mean/1000 - o.length
 		squares, weight = squares+m.Weight*(deviation*deviation+offset*offset), weight+m.Weight
 	}

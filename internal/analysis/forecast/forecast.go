@@ -22,6 +22,8 @@ type Input struct {
 	Start time.Time
 	// Running is the run in progress that the simulation is applied to, if any.
 	Running *state.Run
+	// IsLeftAsItIs is set if the plan does not cover the simulation, so that Running may follow another configuration.
+	IsLeftAsItIs bool
 	// Past is the run that ChoosePastRun chose, if any, and SkippedRunNote is the note that it returned.
 	Past           *PastRun
 	SkippedRunNote string
@@ -32,49 +34,10 @@ type Input struct {
 	Canceled func() bool
 }
 
-// Compute returns a simulation's forecast. It first uses the configuration alone. If there is evidence,
-// it then checks how much of that is valid at the planned load, and computes the figures again with it.
-func Compute(in Input) *state.RunForecast {
-	sim, an := in.Simulation, newAnalyzer(in.Simulation)
-	result := &state.RunForecast{BehaviorDigest: behaviorDigest(sim), ProvidersDigest: providersDigest(sim)}
-	f := newForecaster(in, an, nil)
-	f.fill(result)
-	var ev *evidence
-	var notes []string
-	if f.hasUnknown {
-		notes = append(notes, in.SkippedRunNote)
-	}
-	if past := in.Past; past != nil {
-		summary := past.Metrics.SummarizeSent(past.Run.Elapsed, past.Run.Declared)
-		ev = &evidence{basis: state.FromLastRun, summary: summary, recorded: past.Metrics, joins: past.Run.Forecast.Joins}
-	} else if f.hasUnknown {
-		var note string
-		ev, note = rehearse(in, an)
-		notes = append(notes, note)
-	}
-	if ev != nil {
-		var invalidNotes []string
-		ev.validity, invalidNotes = newForecaster(in, an, ev).validateEvidence()
-		f = newForecaster(in, an, ev)
-		f.fill(result)
-		if f.hasUnknown {
-			notes = append(notes, invalidNotes...)
-		}
-	}
-	if in.Past != nil && f.usedEvidence {
-		result.Figures.Run = in.Past.Run.ID
-		if !in.Past.Run.Phase.Ended() {
-			notes = append(notes, "That run is still going.")
-		}
-	}
-	notes = append(notes, result.Figures.Notes...)
-	result.Figures.Notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
-	return result
-}
-
 // forecaster computes the figures once, with or without evidence.
 type forecaster struct {
-	Input
+	*member
+	// basis is that of the member's own evidence.
 	basis       state.Basis
 	populations []*population
 	profiles    []profile
@@ -87,44 +50,67 @@ type forecaster struct {
 	hasUnknown, usedEvidence bool
 }
 
-func newForecaster(in Input, an *analyzer, ev *evidence) *forecaster {
-	f, sim := &forecaster{Input: in, limitCertainty: exact(1)}, in.Simulation
-	if ev != nil {
-		f.basis = ev.basis
+func newForecaster(m *member, queues *network) *forecaster {
+	f, sim, an := &forecaster{member: m, limitCertainty: exact(1)}, m.Simulation, m.analyzer
+	if m.evidence != nil {
+		f.basis = m.evidence.basis
 	}
 	for _, spec := range sim.Populations {
 		p := &population{
-			grace: sim.Grace, observed: ev.observe(spec, sim.Grace), onStart: an.behavior(spec.Client.OnStart),
+			grace: sim.Grace, observed: m.evidence.observe(spec, sim.Grace), onStart: an.behavior(spec.Client.OnStart),
 			session: an.session(spec), background: an.background(spec.Client), onStop: an.behavior(spec.Client.OnStop),
+			queues: queues.uses[spec],
 		}
-		p.load = newLoad(sim, spec, in.Start, p.session, p.observed)
+		if m.evidence != nil {
+			p.measured = m.evidence.summary.Population[spec.Name]
+		}
+		if p.queues.takes() && p.queues.isModeled {
+			p.taker = &taker{population: p, in: f}
+		}
+		p.load = newLoad(sim, spec, m.Start, p.session, p.observed)
 		f.populations = append(f.populations, p)
 	}
 	if sim.EndsWithPopulations {
 		endTogether(f.populations)
 	}
-	var from time.Duration
-	if in.Running != nil {
-		from = in.Running.Elapsed
+	return f
+}
+
+func (f *forecaster) takers() (takers []*taker) {
+	for _, p := range f.populations {
+		if p.taker != nil {
+			takers = append(takers, p.taker)
+		}
 	}
+	return takers
+}
+
+// isThrottled reports whether fill has found that a limit or a fault will change the load.
+func (f *forecaster) isThrottled() bool { return !f.limitCertainty.known() || !f.countsValid }
+
+func (f *forecaster) sampleProfiles() {
 	var aligned bool
-	f.profiles, aligned = newProfiles(f.populations, from)
+	f.profiles, aligned = newProfiles(f.populations, f.clock(0))
 	if !aligned {
 		f.notes = append(f.notes, "Peaks are upper bounds: they assume that all populations peak at the same time.")
 	}
-	f.checkClientLimits()
-	return f
 }
 
 // output converts a figure for the forecast, and records whether it was unknown or an estimate.
 func (f *forecaster) output(x figure) (*float64, state.Basis) {
 	f.hasUnknown = f.hasUnknown || !x.known()
 	f.usedEvidence = f.usedEvidence || x.isEstimate()
-	return x.output(f.basis)
+	if f.source == nil {
+		return x.output("")
+	}
+	return x.output(f.source.evidence.basis)
 }
 
-func (f *forecaster) fill(result *state.RunForecast) {
-	sim, end := f.Simulation, f.duration()
+// fill computes the member's result. The queue model must have been solved.
+func (f *forecaster) fill() {
+	f.sampleProfiles()
+	f.checkClientLimits()
+	sim, result, end := f.Simulation, f.result, f.duration()
 	out := state.Forecast{Action: map[string]state.ActionForecast{}}
 	out.HasTotals = f.Running == nil && (sim.Ends() || sim.Limits.MaxDuration > 0)
 	if end.known() || out.HasTotals {
@@ -162,31 +148,46 @@ func (f *forecaster) fill(result *state.RunForecast) {
 // demands returns how much is sent of each action, and of all together. The slices are indexed by population.
 func (f *forecaster) demands() (byAction map[string][]demand, total []demand) {
 	byAction, total = map[string][]demand{}, make([]demand, len(f.populations))
-	var rare, contradicted []string
+	doubted := map[doubt][]string{}
 	for i, p := range f.populations {
 		for _, action := range f.Simulation.Declared.Actions[p.Name] {
-			best := p.demand(action)
-			reported := best
-			if f.basis == state.FromLastRun && p.isContradicted(action) {
-				contradicted = append(contradicted, action)
-				reported = unknownDemand()
-			} else if best.isEstimate() && p.observed != nil && !p.hasEnoughSamples(action) {
-				rare = append(rare, action)
-				reported = best.exactPart()
-			}
+			reported, doubt := f.reportedDemand(p, action)
+			doubted[doubt] = append(doubted[doubt], action)
 			if byAction[action] == nil {
 				byAction[action] = make([]demand, len(f.populations))
 			}
 			byAction[action][i] = reported
 			if p.isMinor(action) {
-				reported = best
+				reported = p.demand(action)
 			}
 			total[i] = total[i].plus(reported)
 		}
 	}
-	f.noteActions("Too few of these were seen to estimate from: %s.", rare)
-	f.noteActions("Failures changed how often the last run sent these, so they have no figure: %s.", contradicted)
+	f.noteActions("Too few of these were seen to estimate from: %s.", doubted[tooRare])
+	f.noteActions("Failures changed how often the last run sent these, so they have no figure: %s.", doubted[contradicted])
 	return byAction, total
+}
+
+// doubt is why the best figures of an action are not reported.
+type doubt int
+
+const (
+	noDoubt doubt = iota
+	tooRare
+	contradicted
+)
+
+// reportedDemand is population.demand, less what the evidence does not support.
+func (f *forecaster) reportedDemand(p *population, action string) (demand, doubt) {
+	best := p.demand(action)
+	switch {
+	case p.taker != nil && p.queues.isHeldUp(action): // taker.perTake makes the same checks
+	case f.basis == state.FromLastRun && p.isContradicted(action):
+		return unknownDemand(), contradicted
+	case best.isEstimate() && p.observed != nil && !p.hasEnoughSamples(action):
+		return best.exactPart(), tooRare
+	}
+	return best, noDoubt
 }
 
 func (f *forecaster) noteActions(format string, actions []string) {
@@ -220,7 +221,8 @@ func (f *forecaster) sum(parts []demand) (count, rate figure) {
 	for i, d := range parts {
 		certainty, sampled := f.populations[i].certainty, f.profiles[i]
 		count = count.plus(d.count)
-		terms = append(terms, term{d.rate.times(certainty), sampled.load}, term{d.perJoin.times(certainty), sampled.joins})
+		terms = append(terms, term{d.rate.times(certainty), sampled.load}, term{d.perJoin.times(certainty), sampled.joins},
+			term{d.perTake, sampled.takes})
 	}
 	return count.times(f.limitCertainty), peak(terms).times(f.limitCertainty)
 }
@@ -261,6 +263,9 @@ func (f *forecaster) checkClientLimits() {
 			continue
 		}
 		clients := f.peakClients(func(other *population) bool { return other == p }).or(estimate(p.minClients()))
+		if p.taker != nil {
+			clients = clients.or(estimate(0)).plus(estimate(p.taker.fewestWaiting()))
+		}
 		capacity, limit := p.MaxClients, "max_clients"
 		if overall := f.Simulation.Limits.MaxClients; overall > 0 {
 			capacity = min(capacity, overall)

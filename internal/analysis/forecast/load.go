@@ -47,7 +47,8 @@ func newLoad(sim *program.Simulation, p *program.Population, start time.Time, se
 	if p.Model == program.Closed {
 		l.sessionsPerUnit = o.sessionRate()
 		// Pace sets the rate if sessions almost always end within it.
-		if pace := p.Pace.Seconds(); pace > 0 && o.keptPace() && session.length.maxMeanExcess(pace) <= tolerance*pace {
+		pace := p.Pace.Seconds()
+		if pace > 0 && !takesValues(p) && o.keptPace() && session.length.maxMeanExcess(pace) <= tolerance*pace {
 			l.sessionsPerUnit = exact(1 / pace)
 		}
 	}
@@ -61,6 +62,11 @@ func newLoad(sim *program.Simulation, p *program.Population, start time.Time, se
 		l.applyTotalSessions()
 	}
 	return l
+}
+
+// takesValues reports whether a population's clients may wait for a queue.
+func takesValues(p *program.Population) bool {
+	return slices.ContainsFunc(p.Queues, func(q program.QueueUse) bool { return q.Takes })
 }
 
 // applyTarget converts a target to a curve of clients, assuming the observed client-seconds for each outcome.
@@ -207,8 +213,8 @@ func endTogether(populations []*population) {
 
 // profile samples a population at each of the times at which a sum of populations can peak.
 type profile struct {
-	// joins counts the clients that started in the second before.
-	load, joins, clients []float64
+	// joins counts the clients that started in the second before. takes is a taker's rate.
+	load, joins, clients, takes []float64
 }
 
 // newProfiles returns a profile for each population. aligned is false if there were too many times to sample. Each
@@ -232,7 +238,9 @@ func newProfiles(all []*population, from time.Duration) (profiles []profile, ali
 		if p.Model == program.Closed && p.TotalSessions == 0 {
 			clients = max(clients, exact(peak).ceil().value)
 		}
-		profiles = append(profiles, profile{[]float64{peak}, []float64{joins}, []float64{clients}})
+		profiles = append(profiles, profile{
+			[]float64{peak}, []float64{joins}, []float64{clients}, []float64{slices.Max(f.takes)},
+		})
 	}
 	return profiles, aligned || len(all) == 1
 }
@@ -243,8 +251,20 @@ func (p *population) profile(times []time.Duration) (f profile) {
 		f.load = append(f.load, load)
 		f.joins = append(f.joins, max(load-p.at(t-time.Second), 0))
 		f.clients = append(f.clients, p.clientsAt(t))
+		f.takes = append(f.takes, p.takesAt(t))
 	}
 	return f
+}
+
+// takesAt returns a taker's rate. It is 0 for another population, and unknown if the model has no result.
+func (p *population) takesAt(t time.Duration) float64 {
+	switch {
+	case p.taker == nil:
+		return 0
+	case p.taker.outcomes == nil:
+		return unknown
+	}
+	return p.taker.rates.during((t - p.taker.in.clock(0)).Seconds())
 }
 
 // candidateTimes lists the corners of the loads after from. Their sum is linear in between, so it peaks at a corner.
@@ -265,6 +285,11 @@ func candidateTimes(all []*population, from time.Duration, budget int) (times []
 	for _, p := range all {
 		corners, allFound := p.corners(from, horizon, budget-len(times))
 		times, complete = append(times, corners...), complete && allFound
+		if p.taker != nil && p.taker.outcomes != nil {
+			rates := p.taker.rates
+			i := slices.Index(rates.values, slices.Max(rates.values))
+			times = append(times, p.taker.in.clock(rates.times[i]-cornerStep/1000))
+		}
 	}
 	for i := range time.Duration(gridSteps + 1) {
 		times = append(times, from+(horizon-from)/gridSteps*i)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/metrics"
 )
 
 const (
@@ -26,6 +27,11 @@ type population struct {
 	onStart, session, background, onStop execution
 	// observed is what the population did in an earlier run or a rehearsal: the evidence. It may be nil.
 	observed *observation
+	// measured is its figures in the evidence, whether or not they hold at the planned load.
+	measured metrics.PopulationFigures
+	// queues is nil if it uses none. taker is set if the queue model follows its takes.
+	queues *queueUse
+	taker  *taker
 }
 
 // demand is how much of an action one population sends.
@@ -33,28 +39,38 @@ type demand struct {
 	count figure
 	// rate is attempts per second for each client or arrival/s. perJoin is attempts for each client that a rise adds.
 	rate, perJoin figure
+	// perTake is attempts for each of a taker's takes, beside those.
+	perTake figure
 }
 
-func unknownDemand() demand { return demand{exact(unknown), exact(unknown), exact(unknown)} }
+func unknownDemand() demand {
+	return demand{exact(unknown), exact(unknown), exact(unknown), exact(unknown)}
+}
 
 func (d demand) plus(e demand) demand {
-	return demand{d.count.plus(e.count), d.rate.plus(e.rate), d.perJoin.plus(e.perJoin)}
+	return demand{d.count.plus(e.count), d.rate.plus(e.rate), d.perJoin.plus(e.perJoin), d.perTake.plus(e.perTake)}
 }
 
 func (d demand) isEstimate() bool { return d.count.isEstimate() || d.rate.isEstimate() }
 
 func (d demand) exactPart() demand {
-	return demand{d.count.ifExact(), d.rate.ifExact(), d.perJoin.ifExact()}
+	return demand{d.count.ifExact(), d.rate.ifExact(), d.perJoin.ifExact(), d.perTake.ifExact()}
 }
 
 // demand prefers what the configuration determines, and fills in the rest from evidence.
 func (p *population) demand(action string) demand {
+	if p.taker != nil && p.queues.isHeldUp(action) {
+		return p.taker.demand(action)
+	}
 	d := p.demandFromConfig(action)
+	if p.queues.takes() && p.taker == nil && (p.queues.isIrregular() || p.queues.isHeldUp(action)) {
+		d = demand{count: exact(unknown), rate: exact(unknown), perJoin: exact(unknown)}
+	}
 	if p.observed == nil {
 		return d
 	}
 	e := p.demandFromEvidence(action)
-	return demand{d.count.or(e.count), d.rate.or(e.rate), d.perJoin.or(e.perJoin)}
+	return demand{d.count.or(e.count), d.rate.or(e.rate), d.perJoin.or(e.perJoin), exact(0)}
 }
 
 // demandFromConfig returns what the configuration determines, given the number of sessions.
@@ -99,7 +115,7 @@ func (p *population) demandFromEvidence(action string) demand {
 	inBackground := p.background.attempts[action].count != 0
 	if p.Model == program.Open {
 		perSession := estimate(sent / p.observed.sessions)
-		if inBackground && !p.observed.speedValid {
+		if inBackground && !p.keepsSessionLength() {
 			return unknownDemand()
 		}
 		return demand{count: perSession.times(p.area()), rate: perSession}
@@ -165,11 +181,21 @@ func (p *population) clientsAt(t time.Duration) float64 {
 		}
 		return float64(p.TotalSessions)
 	}
-	if p.observed == nil || !p.observed.speedValid || math.IsNaN(p.observed.length) {
+	if !p.keepsSessionLength() || math.IsNaN(p.observed.length) {
 		return unknown
 	}
 	stay := time.Duration(p.observed.length * float64(time.Second))
 	return p.areaBy(min(max(t, 0), p.end)) - p.areaBy(min(max(t-stay, 0), p.end))
+}
+
+// keepsSessionLength reports whether sessions will be as long as the observed ones.
+func (p *population) keepsSessionLength() bool {
+	return p.observed != nil && p.observed.speedValid && (p.taker == nil || !p.taker.mayPileUp())
+}
+
+// outsideSession returns an action's attempts in on_start, in on_stop and in a second of the background blocks.
+func (p *population) outsideSession(action string) float64 {
+	return p.onStart.attempts[action].count + p.onStop.attempts[action].count + p.background.attempts[action].count
 }
 
 // minClients returns a rough lower bound on an open population's peak clients, from think times alone.
@@ -218,8 +244,7 @@ func (p *population) mayBeOnlyAtFirst(action string) bool {
 // isContradicted reports whether failures made an action's last count differ widely from what the configuration gives.
 func (p *population) isContradicted(action string) bool {
 	o := p.observed
-	elsewhere := p.onStart.attempts[action].count + p.onStop.attempts[action].count + p.background.attempts[action].count
-	if o == nil || o.figures.Failed == 0 || elsewhere != 0 {
+	if o == nil || o.figures.Failed == 0 || p.outsideSession(action) != 0 {
 		return false
 	}
 	expected := p.session.attempts[action].count * o.sessions

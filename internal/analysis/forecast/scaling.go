@@ -62,17 +62,33 @@ func (g growth) with(ratio float64) growth {
 
 func (g growth) uneven() bool { return g.high > g.low*maxGrowthSkew }
 
-// growth returns the range over all populations, and whether they have all grown by about the same factor.
-func (f *forecaster) growth() (overall growth, even bool) {
+// loadChange says how the planned load of a group differs from that of its last runs.
+type loadChange struct {
+	// overall is the range over all populations, and even is set if they have all grown by about the same factor.
+	overall growth
+	even    bool
+	// complete is set if every simulation has a last run, and those ran at the same time.
+	complete bool
+}
+
+func measureChange(group []*forecaster) loadChange {
 	means, peaks, areas := emptyGrowth(), emptyGrowth(), emptyGrowth()
-	for _, p := range f.populations {
-		past, area := f.pastLevel(p)
-		planned := p.level()
-		means, peaks = means.with(planned.Mean/past.Mean), peaks.with(planned.Peak/past.Peak)
-		areas = areas.with(p.area().value / area)
+	complete := true
+	for _, f := range group {
+		if f.Past == nil {
+			complete = false
+			continue
+		}
+		complete = complete && f.Past.Run.StartedAt.Sub(group[0].Past.Run.StartedAt).Abs() < minElapsed
+		for _, p := range f.populations {
+			past, area := f.pastLevel(p)
+			planned := p.level()
+			means, peaks = means.with(planned.Mean/past.Mean), peaks.with(planned.Peak/past.Peak)
+			areas = areas.with(p.area().value / area)
+		}
 	}
-	overall = growth{min(means.low, peaks.low), max(means.high, peaks.high)}
-	return overall, !means.uneven() && !peaks.uneven() && !areas.uneven()
+	overall := growth{min(means.low, peaks.low), max(means.high, peaks.high)}
+	return loadChange{overall, !means.uneven() && !peaks.uneven() && !areas.uneven(), complete}
 }
 
 // validity is how much of one population's evidence is valid at the planned load.
@@ -86,20 +102,26 @@ const (
 
 // validateEvidence returns the validity of each population's evidence, and a note on each that is not fully valid. f
 // must have been created while all of the evidence still counted as valid.
-func (f *forecaster) validateEvidence() (result map[string]validity, notes []string) {
+func (f *forecaster) validateEvidence(change loadChange) (result map[string]validity, notes []string) {
 	result = map[string]validity{}
 	g, even := growth{1, 1}, true
 	if f.basis == state.FromLastRun {
-		g, even = f.growth()
+		g, even = change.overall, change.even
 	}
 	for _, p := range f.populations {
 		var why string
 		switch o := p.observed; {
 		case o == nil:
 			continue
-		case !even && dependsOnResponses(p.Population):
+		case p.queues.takes() && p.taker == nil && !(change.complete && even):
+			result[p.Name] = validNone
+			why = "how it waits for its queues can be known only from a run with the same proportions"
+		case !even && p.dependsOnOthers():
 			result[p.Name] = validNone
 			why = "it may depend on the other populations, which were in other proportions in the last run"
+		case p.taker != nil && (p.Model == program.Closed || p.observedWaiting() > maxWaitingShare*o.busySeconds()):
+			result[p.Name] = validCounts // the length of its sessions includes waits, so the queue model finds its speed
+			continue
 		case f.basis == state.FromRehearsal && o.guessedShare(f.Simulation.Actions) > maxTimeChange:
 			result[p.Name], why = validCounts, "its speed depends on actions whose latency no mock gives"
 		case !o.keepsSpeed(g, f.Past):
@@ -132,9 +154,16 @@ func (o *observation) keepsSpeed(g growth, past *PastRun) bool {
 	if saved > maxTimeChange {
 		return false
 	}
-	inFlight := float64(o.summary.Count) * *o.summary.Latency.Mean / 1000 / past.Run.Elapsed.Seconds()
-	hasSpareCapacity := inFlight*g.high <= maxInFlight || waiting*g.high <= maxWaitingShare
+	hasSpareCapacity := o.inFlight(past)*g.high <= maxInFlight || waiting*g.high <= maxWaitingShare
 	return g.high <= nearGrowth || g.high <= farGrowth && hasSpareCapacity
+}
+
+// inFlight returns the mean number of requests that the last run had in flight.
+func (o *observation) inFlight(past *PastRun) float64 {
+	if o.summary.Latency.Mean == nil {
+		return 0
+	}
+	return float64(o.summary.Count) * *o.summary.Latency.Mean / 1000 / past.Run.Elapsed.Seconds()
 }
 
 // guessedShare returns the share of the clients' time that the actions without a mocked latency may add.
@@ -150,48 +179,76 @@ func (o *observation) guessedShare(actions []*program.Action) float64 {
 	return sent * guessedSeconds / o.busySeconds()
 }
 
-// dependsOnResponses reports whether what a population's clients do can depend on the target's responses.
-func dependsOnResponses(p *program.Population) bool {
-	behaviors := []*program.Behavior{p.Client.OnStart, p.Client.OnStop}
-	for _, m := range p.Mix {
-		behaviors = append(behaviors, m.Behavior)
-	}
-	for _, b := range p.Client.Backgrounds {
-		behaviors = append(behaviors, b.Do)
-	}
-	for i := 0; i < len(behaviors); i++ {
-		if behaviors[i] == nil {
-			continue
-		}
-		for _, step := range behaviors[i].Steps {
-			if stepDependsOnResponses(step) {
-				return true
-			}
-			for _, item := range step.Do {
-				if !slices.Contains(behaviors, item.Behavior) {
-					behaviors = append(behaviors, item.Behavior)
-				}
-			}
+// dependsOnOthers reports whether what a population's clients do can depend on other populations through the target.
+func (p *population) dependsOnOthers() bool {
+	// What a taker does with a value follows from that value, so its choices after the take stay the same.
+	choosesByValue := p.taker != nil && p.queues.beforeTake.isKnown()
+	inSession := withCalled(sessionBehaviors(p.Population))
+	for _, b := range behaviorsOf(p.Population) {
+		mayChoose := choosesByValue && slices.Contains(inSession, b)
+		if slices.ContainsFunc(b.Steps, waitsForTarget) || !mayChoose && slices.ContainsFunc(b.Steps, choosesByResponse) {
+			return true
 		}
 	}
 	return p.Target != nil // its outcome is counted over all populations
 }
 
-// stepDependsOnResponses checks one step, without the behaviors that it calls.
-func stepDependsOnResponses(step *program.Step) bool {
+// waitsForTarget reports whether a step has a wait block or a stream.
+func waitsForTarget(step *program.Step) bool {
+	isStream := func(a *program.Action) bool { return a.OnMessage != nil }
+	hasStream := func(entry program.DoEntry) bool { return slices.ContainsFunc(entry.Actions, isStream) }
+	return step.Wait != nil || slices.ContainsFunc(step.Do, hasStream)
+}
+
+// choosesByResponse checks one step, without the behaviors that it calls.
+func choosesByResponse(step *program.Step) bool {
 	deciding := []*expr.Expr{step.Think}
 	for _, b := range step.Branches {
 		deciding = append(deciding, b.When, b.Percent)
 	}
 	for _, item := range step.Do {
 		for _, a := range item.Actions {
-			if a.OnMessage != nil {
-				return true
-			}
 			deciding = append(deciding, a.When, a.Percent, a.ForEach)
 		}
 	}
-	return step.Wait != nil || slices.ContainsFunc(deciding, func(x *expr.Expr) bool {
+	return slices.ContainsFunc(deciding, func(x *expr.Expr) bool {
 		return x != nil && x.Uses()&(expr.State|expr.Let|expr.Result|expr.Shared) != 0
 	})
+}
+
+// behaviorsOf returns every behavior that a population's clients can run.
+func behaviorsOf(p *program.Population) []*program.Behavior {
+	return withCalled(append(sessionBehaviors(p), clientBehaviors(p.Client)...))
+}
+
+func sessionBehaviors(p *program.Population) (behaviors []*program.Behavior) {
+	for _, m := range p.Mix {
+		behaviors = append(behaviors, m.Behavior)
+	}
+	return behaviors
+}
+
+// clientBehaviors returns on_start, on_stop and those of the background blocks. Some may be nil.
+func clientBehaviors(c *program.Client) []*program.Behavior {
+	behaviors := []*program.Behavior{c.OnStart, c.OnStop}
+	for _, b := range c.Backgrounds {
+		behaviors = append(behaviors, b.Do)
+	}
+	return behaviors
+}
+
+// withCalled returns the behaviors that are not nil, and all that they call.
+func withCalled(behaviors []*program.Behavior) (all []*program.Behavior) {
+	for ; len(behaviors) > 0; behaviors = behaviors[1:] {
+		if behaviors[0] == nil || slices.Contains(all, behaviors[0]) {
+			continue
+		}
+		all = append(all, behaviors[0])
+		for _, step := range behaviors[0].Steps {
+			for _, item := range step.Do {
+				behaviors = append(behaviors, item.Behavior)
+			}
+		}
+	}
+	return all
 }

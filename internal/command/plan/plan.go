@@ -221,31 +221,58 @@ func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records,
 	return pastRuns
 }
 
-// addForecasts computes a forecast for each of the named simulations that the configuration has.
+// addForecasts computes a forecast for each of the named simulations that the configuration has. Those that share
+// queues are computed together.
 func (p *Plan) addForecasts(names []string, stored *state.Records, pastRuns map[string]forecast.Input) {
 	p.RunForecasts, p.Forecasts = map[string]*state.RunForecast{}, map[string]state.Forecast{}
-	now, unusable := time.Now(), map[string]int{}
+	inputs := p.forecastInputs(names, stored, pastRuns)
+	willRun := func(in forecast.Input) bool {
+		_, changes := p.SimulationAction(in.Simulation.Name)
+		return changes || in.Running != nil || in.Simulation.Schedule != nil && !in.IsLeftAsItIs
+	}
+	for _, name := range names {
+		in, declared := inputs[name]
+		if !declared || p.RunForecasts[name] != nil {
+			continue
+		}
+		// A simulation that has finished, and stays so, is forecast as if it ran again with all of its partners.
+		group := []forecast.Input{in}
+		for _, partner := range p.Loaded.Program.Partners(in.Simulation) {
+			if other := inputs[partner.Name]; willRun(other) || !willRun(in) && !other.IsLeftAsItIs {
+				group = append(group, other)
+			}
+		}
+		for i, result := range forecast.ComputeTogether(group) {
+			if member := group[i]; willRun(member) == willRun(in) && !member.IsLeftAsItIs {
+				p.RunForecasts[member.Simulation.Name], p.Forecasts[member.Simulation.Name] = result, result.Figures
+			}
+		}
+	}
+}
+
+// forecastInputs returns the input of every simulation of the configuration, whether or not it is selected.
+func (p *Plan) forecastInputs(
+	selected []string, stored *state.Records, pastRuns map[string]forecast.Input,
+) map[string]forecast.Input {
+	now, unusable, inputs := time.Now(), map[string]int{}, map[string]forecast.Input{}
 	for name, record := range stored.Pools {
 		unusable[name] = record.Counts.Spent + record.Counts.Quarantined
 	}
-	for _, name := range names {
-		in := pastRuns[name]
-		in.Simulation = p.Loaded.Program.Simulation(name)
-		if in.Simulation == nil {
-			continue
-		}
+	for _, sim := range p.Loaded.Program.Simulations {
+		in := pastRuns[sim.Name]
+		in.Simulation, in.IsLeftAsItIs = sim, !slices.Contains(selected, sim.Name)
 		in.Start, in.Unusable, in.Getenv = now, unusable, os.LookupEnv
 		in.Canceled = func() bool { return time.Since(now) > rehearsalTimeout }
-		if s := in.Simulation.Schedule; s != nil {
+		if s := sim.Schedule; s != nil {
 			if next, err := cron.Next(s.Cron, s.Timezone, now); err == nil {
 				in.Start = next
 			}
-		} else if run := p.continuingRun(name, stored); run != nil {
+		} else if run := p.continuingRun(sim.Name, stored); run != nil {
 			in.Running, in.Start = run, run.StartedAt
 		}
-		p.RunForecasts[name] = forecast.Compute(in)
-		p.Forecasts[name] = p.RunForecasts[name].Figures
+		inputs[sim.Name] = in
 	}
+	return inputs
 }
 
 // continuingRun returns a simulation's active run if applying the plan keeps it running, and otherwise nil.

@@ -3,9 +3,12 @@ package compile
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -69,10 +72,34 @@ func (b *binding) compilePuts(block, action *hclspec.Block, scope expr.Scope) (p
 		name, _ := b.QueueName("put", entry)
 		q := b.queueNamed(name, entry.Range, action)
 		x := b.CheckedExpr("put."+entry.Name, entry.Value, scope, program.CheckQueuedValue)
-		puts = append(puts, program.Put{Queue: q, Value: x})
+		puts = append(puts, program.Put{Queue: q, Value: x, MayBeNull: mayBeNull(entry.Value, action)})
 		b.noteQueueUse(queueUse{q, "put"}, entry.Range)
 	}
 	return puts
+}
+
+// mayBeNull reports whether an expression of an action is written to give null at times. It cannot tell that of a
+// reply or of state, and assumes it of a user's function.
+func mayBeNull(e hcl.Expression, action *hclspec.Block) bool {
+	switch e := syntax.Unwrap(e).(type) {
+	case *hclsyntax.LiteralValueExpr:
+		return e.Val.IsNull()
+	case *hclsyntax.ConditionalExpr:
+		return mayBeNull(e.TrueResult, action) || mayBeNull(e.FalseResult, action)
+	case *hclsyntax.FunctionCallExpr:
+		isNull := func(arg hclsyntax.Expression) bool { return mayBeNull(arg, action) }
+		return strings.Contains(e.Name, "::") || slices.ContainsFunc(e.Args, isNull)
+	case *hclsyntax.ScopeTraversalExpr:
+		name, _ := syntax.NameAt(e.Traversal, 1)
+		if e.Traversal.RootName() != "let" || action == nil || action.Expr("let") == nil {
+			return false
+		}
+		lets, _ := hcl.ExprMap(action.Expr("let"))
+		return slices.ContainsFunc(lets, func(let hcl.KeyValuePair) bool {
+			return hcl.ExprAsKeyword(let.Key) == name && mayBeNull(let.Value, nil)
+		})
+	}
+	return false
 }
 
 // queueUse is a queue with the argument, "put" or "take", that names it.

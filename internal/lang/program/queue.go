@@ -44,6 +44,8 @@ func (q *Queue) AppendSecrets(secrets []string, v value.Value) []string {
 type Put struct {
 	Queue *Queue
 	Value *expr.Expr
+	// MayBeNull is set if Value is written so that it may put nothing, as in `ok ? id : null`.
+	MayBeNull bool
 }
 
 func (p Put) eval(env *expr.Env) (value.Value, error) {

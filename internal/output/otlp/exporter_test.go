@@ -236,6 +236,9 @@ func sampleOf(requests int) metrics.Sample {
 			s.Latency.Record(time.Millisecond)
 		}
 	}
+	q := set.Queue("q")
+	q.Put = int64(requests)
+	q.Observe("", 0, metrics.QueueLevel{Depth: int64(requests), Oldest: time.Second})
 	x := exemplar.Exemplar{Population: "p", Action: "a", Latency: time.Millisecond, TraceID: [16]byte{byte(requests)}}
 	sampled, apart := x, x
 	sampled.Sampled, apart.Sampled, apart.Apart = true, true, true
@@ -258,9 +261,17 @@ func TestTemporalityDecidesWhatAnExportHolds(t *testing.T) {
 			sumOf(export, "simload.actions", "simload.result=ok"), int64(latency[0].Count),
 			sumOf(export, "simload.bytes", "simload.direction=sent") / 100,
 			sumOf(export, "simload.provider.counters", "simload.counter=rows") / 2,
+			sumOf(export, "simload.queue.put", "simload.queue=q"),
 		}
-		if !slices.Equal(got, []int64{want, want, want, want}) || len(latency) != 1 {
+		if !slices.Equal(got, []int64{want, want, want, want, want}) || len(latency) != 1 {
 			t.Errorf("%s: got %v in %d series, want %d each", preference, got, len(latency), want)
+		}
+		gauge := func(name string) *metricpb.NumberDataPoint {
+			return metricNamed(export, name).GetGauge().GetDataPoints()[0]
+		}
+		depth, oldest := gauge("simload.queue.depth").GetAsInt(), gauge("simload.queue.oldest").GetAsDouble()
+		if depth != 5 || oldest != 1 {
+			t.Errorf("%s: the queue holds %d values, the oldest for %v s, want the last sample's", preference, depth, oldest)
 		}
 		if x := latency[0].Exemplars; len(x) != 1 || x[0].TraceId[0] != 5 || x[0].GetAsDouble() != 0.001 {
 			t.Errorf("%s: got the exemplars %v, want the sampled one of the last interval", preference, x)

@@ -32,7 +32,7 @@ action "http_request" "` + longName + `" { path = "/slow" }
 
 behavior "watched" {
   step "look" {
-    do    = [action.` + longName + `]
+    do    = [action.open_ticket, action.` + longName + `]
     think = "50ms"
     next  = step.stumble
     branch {
@@ -51,7 +51,11 @@ simulation "main" {
     behaviors = { watched = 1 }
     arrivals  = 20
   }
-}`
+  population "staff" {
+    behaviors = { support = 1 }
+    clients   = 1
+  }
+}` + watchedQueue
 
 func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	t.Parallel()
@@ -75,6 +79,7 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 		return len(counts) >= 4
 	})
 	equal(t, "the load chart is drawn", len(b.texts(`[data-chart^="Load"] canvas`)), 1)
+	b.watchQueue()
 	b.visitViews()
 	b.goTo("run=<b>other")
 	b.awaitText("#run", "No such run", "“<b>other”")
@@ -101,6 +106,7 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 	equal(t, "the percentile plot is drawn", len(b.texts(`[data-chart="All actions"] canvas`)), 1)
 	b.wantMarkupAsText()
 	b.wantFiguresOf(w)
+	b.wantQueueOf(w)
 	b.wantTerminalNumberFormats()
 	b.useKeys()
 	b.useKeysAfterAZoom()
