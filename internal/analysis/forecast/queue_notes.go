@@ -17,8 +17,6 @@ const (
 	maxLeftShare = 0.1
 	// Takers mostly wait if they get less than minBusyShare of what they could take.
 	minBusyShare = 0.5
-
-	fullQueueRemedy = "Add takers, put less, or raise its capacity."
 )
 
 // addNotes says in each simulation's forecast what will become of its queues and its takers.
@@ -53,21 +51,19 @@ func (q *queueInput) note() string {
 	isEndless := slices.ContainsFunc(q.supplies, func(s supply) bool { return s.from.end > maxTime })
 	switch {
 	case slices.Min(dropped) >= 1:
-		when, amount := "", "values"
-		if spreadOf(fullAfter) <= maxTimeChange {
-			when = " in about " + roughDuration(fullAfter[0])
+		amount := "values"
+		if !isEndless {
+			amount = roughly(dropped, roughCount) + " values"
 		}
-		if spreadOf(dropped) <= maxTimeChange && !isEndless {
-			amount = "about " + roughCount(dropped[0]) + " values"
-		}
-		return fmt.Sprintf("queue.%s will be full%s and drop %s, which fails the run. %s", q.Name, when, amount, fullQueueRemedy)
+		return fmt.Sprintf("queue.%s will be full in %s and drop %s, which fails the run. "+
+			"Add takers, put less, or raise its capacity.", q.Name, roughly(fullAfter, roughDuration), amount)
 	case slices.Max(dropped) >= 1:
 		return fmt.Sprintf("queue.%s may fill and drop values, which would fail the run: that depends on how fast its "+
 			"takers are.", q.Name)
 	case slices.Min(left) < max(maxLeftShare*q.outcomes[0].put, 1):
 		return ""
-	case spreadOf(left) <= maxTimeChange && !isEndless:
-		return fmt.Sprintf("The takers of queue.%s will fall behind, and leave about %s values.", q.Name, roughCount(left[0]))
+	case !isEndless:
+		return fmt.Sprintf("The takers of queue.%s will fall behind, and leave %s values.", q.Name, roughly(left, roughCount))
 	}
 	return fmt.Sprintf("The takers of queue.%s will fall behind.", q.Name)
 }
@@ -104,6 +100,15 @@ func (c *clusterModel) takerNote(t *takerInput) string {
 		return fmt.Sprintf(notEstimated, t.Name, "how much it takes from "+from+" depends on the target's speed at this load")
 	}
 	return ""
+}
+
+// roughly gives a number's likeliest value if the scenarios come close, and otherwise its range.
+func roughly(values []float64, format func(float64) string) string {
+	low, high := format(slices.Min(values)), format(slices.Max(values))
+	if spreadOf(values) <= maxTimeChange || low == high {
+		return "about " + format(values[0])
+	}
+	return low + " to " + high
 }
 
 func roughCount(n float64) string { return termfmt.Count(int64(twoDigits(n))) }

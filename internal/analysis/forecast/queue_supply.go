@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/state"
 )
 
 // supply is what one action of one population puts into one queue.
@@ -99,13 +100,14 @@ func (f *forecaster) valuesPerAttempt(a *program.Action, q *program.Queue) figur
 type successes struct {
 	count   float64
 	actions int
-	// isInvalid is set if the evidence does not hold for one of the actions' populations.
+	// isInvalid is set if the evidence may not hold for one of the actions.
 	isInvalid bool
 }
 
 func (s *successes) add(p *population, a *program.Action) {
 	s.count, s.actions = s.count+float64(p.measured.Action[a.Name].OK), s.actions+1
-	s.isInvalid = s.isInvalid || p.observed == nil
+	o := p.observed
+	s.isInvalid = s.isInvalid || o == nil || o.basis == state.FromLastRun && !o.change.even && p.putsByReply(a)
 	if a.Provider == nil {
 		s.count = unknown
 	}

@@ -276,3 +276,20 @@ func TestACycleOfQueuesIsScaledOnlyFromARunOfTheSameProportions(t *testing.T) {
 	wantNote(t, f, "only from a run with the same proportions")
 	wantLike(t, merged(afterPlaying(at(5, 10), at(10, 20))), at(10, 20)[0], state.FromLastRun, 0.1, "review")
 }
+
+func TestWhatRepliesDecideIsNotScaledToOtherProportions(t *testing.T) {
+	t.Parallel()
+	for action, edits := range map[string][]string{
+		"review":  {"issues = self.id", "issues = result.json.n > 0 ? self.id : null"},
+		"approve": {"size = let.issue % 4", "size = result.json.n", "percent = 50", "when = state.size > 0"},
+	} {
+		at := func(developers, reviewers int) []*program.Simulation {
+			return tracker{
+				developers: argument("arrivals", developers), reviewers: argument("clients", reviewers),
+				mock: "result = { json = { n = self.id % 2 } }", edits: edits,
+			}.compile(t)
+		}
+		wantLike(t, merged(afterPlaying(at(5, 10), at(10, 20))), at(10, 20)[0], state.FromLastRun, 0.1, action)
+		wantUnknown(t, action, merged(afterPlaying(at(5, 10), at(10, 10))).Action[action].Count)
+	}
+}

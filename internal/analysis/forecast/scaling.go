@@ -181,8 +181,8 @@ func (o *observation) guessedShare(actions []*program.Action) float64 {
 
 // dependsOnOthers reports whether what a population's clients do can depend on other populations through the target.
 func (p *population) dependsOnOthers() bool {
-	// What a taker does with a value follows from that value, so its choices after the take stay the same.
-	choosesByValue := p.taker != nil && p.queues.beforeTake.isKnown()
+	// The choices of a taker that keeps nothing of the replies follow from its values.
+	choosesByValue := p.taker != nil && p.queues.beforeTake.isKnown() && !p.keepsReplies()
 	inSession := withCalled(sessionBehaviors(p.Population))
 	for _, b := range behaviorsOf(p.Population) {
 		mayChoose := choosesByValue && slices.Contains(inSession, b)
@@ -191,6 +191,22 @@ func (p *population) dependsOnOthers() bool {
 		}
 	}
 	return p.Target != nil // its outcome is counted over all populations
+}
+
+// keepsReplies reports whether a client's state can hold something of a reply, or of a shared client.
+func (p *population) keepsReplies() bool {
+	readsReply := func(update program.StateUpdate) bool { return update.Value.Uses()&(expr.Result|expr.Shared) != 0 }
+	return slices.ContainsFunc(actionsIn(behaviorsOf(p.Population)), func(a *program.Action) bool {
+		return slices.ContainsFunc(a.Set, readsReply)
+	})
+}
+
+// putsByReply reports whether the replies may decide if an action puts a value.
+func (p *population) putsByReply(a *program.Action) bool {
+	return slices.ContainsFunc(a.AllPuts(), func(put program.Put) bool {
+		uses := put.Value.Uses()
+		return a.OnMessage != nil || uses&(expr.Result|expr.Shared) != 0 || uses&expr.State != 0 && p.keepsReplies()
+	})
 }
 
 // waitsForTarget reports whether a step has a wait block or a stream.
