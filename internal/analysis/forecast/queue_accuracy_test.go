@@ -14,78 +14,80 @@ import (
 // trackerKinds each give a configuration for a number of times the producers, and of times the takers.
 var trackerKinds = map[string]func(producers, takers int) tracker{
 	"idle takers": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 4*p), reviewers: argument("clients", 10*t), bots: argument("clients", 2*t)}
+		return tracker{developers: arrivals(4 * p), reviewers: clients(10 * t), bots: clients(2 * t)}
 	},
 	"busy takers": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 8*p), reviewers: argument("clients", 3*t), bots: argument("clients", 2*t)}
+		return tracker{developers: arrivals(8 * p), reviewers: clients(3 * t), bots: clients(2 * t)}
 	},
 	"takers at their limit": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 7*p), reviewers: argument("clients", 4*t), think: `exponential("500ms")`}
+		return tracker{developers: arrivals(7 * p), reviewers: clients(4 * t), think: `exponential("500ms")`}
 	},
 	"a slow end of a chain": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 12*p), reviewers: argument("clients", 12*t), bots: argument("clients", t), apart: true}
+		return tracker{developers: arrivals(12 * p), reviewers: clients(12 * t), bots: clients(t), apart: true}
 	},
 	"paced takers": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 4*p), reviewers: argument("clients", 6*t) + `pace = "1s"`, apart: true}
+		return tracker{developers: arrivals(4 * p), reviewers: clients(6*t) + `pace = "1s"`, apart: true}
 	},
 	"open takers": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 4*p), reviewers: argument("arrivals", 6*t), bots: argument("clients", 4*t)}
+		return tracker{developers: arrivals(4 * p), reviewers: arrivals(6 * t), bots: clients(4 * t)}
 	},
 	"closed producers": func(p, t int) tracker {
 		return tracker{
-			developers: argument("clients", 4*p), reviewers: argument("clients", 3*t),
+			developers: clients(4 * p), reviewers: clients(3 * t),
 			edits: []string{"# develop", `think = uniform("500ms", "1500ms")`},
 		}
 	},
 	"rival takers": func(p, t int) tracker {
 		return tracker{
-			developers: argument("arrivals", 8*p), reviewers: argument("clients", 4*t),
+			developers: arrivals(8 * p), reviewers: clients(4 * t),
 			more: populationBlock("skimmers", "skim", "clients = 1"),
 		}
 	},
 	"a burst that is worked off": func(p, t int) tracker {
-		curve := fmt.Sprintf("curve \"burst\" {\nstages = [{ to = %d, over = \"10s\" }, { to = 0, over = \"10s\" }]\n}\n", 30*p)
+		curve := fmt.Sprintf(`curve "burst" { stages = [{ to = %d, over = "10s" }, { to = 0, over = "10s" }] }`, 30*p)
 		return tracker{
-			developers: "arrivals = curve.burst", reviewers: argument("clients", 4*t), apart: true,
-			edits: []string{`queue "merges"`, curve + `queue "merges"`},
+			developers: "arrivals = curve.burst", reviewers: clients(4 * t), apart: true,
+			edits: []string{`queue "merges"`, curve + "\n" + `queue "merges"`},
 		}
 	},
 	"a small queue": func(p, t int) tracker {
 		return tracker{
-			developers: argument("arrivals", 6*p) + `spacing = "poisson"`, reviewers: argument("clients", 5*t), capacity: 3,
+			developers: arrivals(6*p) + `spacing = "poisson"`, reviewers: clients(5 * t), capacity: 3,
 			think: `exponential("500ms")`,
 		}
 	},
 	"some put nothing": func(p, t int) tracker {
 		return tracker{
-			developers: argument("arrivals", 12*p), reviewers: argument("clients", 4*t),
+			developers: arrivals(12 * p), reviewers: clients(4 * t),
 			edits: []string{"issues = self.id", "issues = self.id % 3 == 0 ? self.id : null"},
 		}
 	},
 	"the value decides": func(p, t int) tracker {
 		return tracker{
-			developers: argument("arrivals", 6*p), reviewers: argument("clients", 5*t), bots: argument("clients", 2*t),
+			developers: arrivals(6 * p), reviewers: clients(5 * t), bots: clients(2 * t),
 			edits: []string{"percent = 50", "when = state.size > 0"},
 		}
 	},
 	"a late put": func(p, t int) tracker {
 		return tracker{
-			developers: argument("arrivals", 5*p), reviewers: argument("clients", 10*t),
+			developers: arrivals(5 * p), reviewers: clients(10 * t),
 			edits: []string{`step "file" {`, "step \"write\" {\nthink = \"10s\"\nnext = step.file\n}\nstep \"file\" {"},
 		}
 	},
 	"several takes in a session": func(p, t int) tracker {
 		return tracker{
-			developers: argument("arrivals", 8*p), reviewers: argument("clients", 4*t),
+			developers: arrivals(8 * p), reviewers: clients(4 * t),
 			edits: []string{"action.review, action.approve", "action.review, action.review, action.approve"},
 		}
 	},
 	"a fixed number of sessions": func(p, t int) tracker {
-		return tracker{developers: argument("arrivals", 5*p), reviewers: argument("clients", 5*t) + "total_sessions = 200", apart: true}
+		return tracker{developers: arrivals(5 * p), reviewers: clients(5*t) + "total_sessions = 200", apart: true}
 	},
 }
 
-func argument(unit string, n int) string { return fmt.Sprintf("%s = %d\n", unit, n) }
+func arrivals(n int) string { return fmt.Sprintf("arrivals = %d\n", n) }
+
+func clients(n int) string { return fmt.Sprintf("clients = %d\n", n) }
 
 // accuracy collects the relative errors of counts, by the evidence that the forecast had and then by their basis.
 type accuracy struct {

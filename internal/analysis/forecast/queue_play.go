@@ -297,7 +297,8 @@ func (t *takerState) finalOutcome() takerOutcome {
 // at several takes of a session, or rivals for several queues.
 func (c *clusterPlay) isAmbiguous() bool {
 	for _, t := range c.takers {
-		if t.outcome.maxWaiting <= maxAmbiguousShare*t.outcome.takes && t.outcome.takes >= (1-maxAmbiguousShare)*t.outcome.room {
+		o := t.outcome
+		if o.maxWaiting <= maxAmbiguousShare*o.takes && o.takes >= (1-maxAmbiguousShare)*o.room {
 			continue
 		}
 		if len(c.takers) > 1 && len(c.queues) > 1 || c.has(program.Open) && c.has(program.Closed) ||

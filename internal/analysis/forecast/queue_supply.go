@@ -52,7 +52,8 @@ func (f *forecaster) newSupply(p *population, a *program.Action, values figure) 
 		s.free, _ = f.reportedDemand(p, a.Name)
 	}
 	values = values.times(p.certainty)
-	s.free = demand{count: s.free.count.times(values), rate: s.free.rate.times(values), perJoin: s.free.perJoin.times(values)}
+	d := s.free
+	s.free = demand{count: d.count.times(values), rate: d.rate.times(values), perJoin: d.perJoin.times(values)}
 	return s
 }
 
@@ -60,7 +61,8 @@ func (f *forecaster) newSupply(p *population, a *program.Action, values figure) 
 func alwaysPuts(a *program.Action, q *program.Queue) bool {
 	isCertain := func(put program.Put) bool { return put.Queue == q && !put.MayBeNull }
 	isIntoQueue := func(put program.Put) bool { return put.Queue == q }
-	return slices.ContainsFunc(a.Put, isCertain) && (a.OnMessage == nil || !slices.ContainsFunc(a.OnMessage.Put, isIntoQueue))
+	putsOnMessages := a.OnMessage != nil && slices.ContainsFunc(a.OnMessage.Put, isIntoQueue)
+	return slices.ContainsFunc(a.Put, isCertain) && !putsOnMessages
 }
 
 // valuesPerAttempt returns how many values an action puts into a queue. The evidence has only the sum over all actions.

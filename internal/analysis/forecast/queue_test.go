@@ -92,7 +92,9 @@ func (c tracker) compile(t *testing.T) []*program.Simulation {
 	if c.mock != "" {
 		mock = "mock { " + c.mock + " }"
 	}
-	populations := []string{populationBlock("developers", "develop", c.developers), populationBlock("reviewers", "review", c.reviewers) + c.more}
+	populations := []string{
+		populationBlock("developers", "develop", c.developers), populationBlock("reviewers", "review", c.reviewers) + c.more,
+	}
 	if c.bots != "" {
 		populations = append(populations, populationBlock("bots", "merge", c.bots))
 		edits = append(edits, "# put", "put = { merges = self.id }", "# take", "take = { merge = queue.merges }")
@@ -215,7 +217,9 @@ func TestWhatDependsOnAnUnknownIsUnknown(t *testing.T) {
 	t.Parallel()
 	for note, c := range map[string]tracker{
 		"depends on the target's speed": {developers: "arrivals = 100", reviewers: "clients = 5", think: `"0s"`},
-		"may fill and drop values":      {developers: "arrivals = 100", reviewers: "clients = 5", think: `"0s"`, capacity: 500},
+		"may fill and drop values": {
+			developers: "arrivals = 100", reviewers: "clients = 5", think: `"0s"`, capacity: 500,
+		},
 		"what is put into queue.issues": {developers: "clients = 5", reviewers: "clients = 50"},
 		"queue.issues is not known": {
 			developers: "arrivals = 10", reviewers: "clients = 50",
@@ -266,7 +270,7 @@ func TestACycleOfQueuesIsScaledOnlyFromARunOfTheSameProportions(t *testing.T) {
 	t.Parallel()
 	at := func(developers, reviewers int) []*program.Simulation {
 		return tracker{
-			developers: fmt.Sprint("arrivals = ", developers), reviewers: fmt.Sprint("clients = ", reviewers),
+			developers: arrivals(developers), reviewers: clients(reviewers),
 			mock: `latency = "5ms"`, edits: []string{"# put", "put = { issues = self.id }"},
 		}.compile(t)
 	}
@@ -285,11 +289,21 @@ func TestWhatRepliesDecideIsNotScaledToOtherProportions(t *testing.T) {
 	} {
 		at := func(developers, reviewers int) []*program.Simulation {
 			return tracker{
-				developers: argument("arrivals", developers), reviewers: argument("clients", reviewers),
+				developers: arrivals(developers), reviewers: clients(reviewers),
 				mock: "result = { json = { n = self.id % 2 } }", edits: edits,
 			}.compile(t)
 		}
 		wantLike(t, merged(afterPlaying(at(5, 10), at(10, 20))), at(10, 20)[0], state.FromLastRun, 0.1, action)
 		wantUnknown(t, action, merged(afterPlaying(at(5, 10), at(10, 10))).Action[action].Count)
 	}
+}
+
+func TestActionsThatSendNothingMayPutAndTake(t *testing.T) {
+	t.Parallel()
+	c := tracker{developers: arrivals(10), reviewers: clients(30), edits: []string{
+		"\"http_request\" \"file\" {\n  path = \"/\"", `"simload_set" "file" {`,
+		"\"http_request\" \"review\" {\n  path = \"/\"", `"simload_set" "review" {`,
+	}}
+	f := merged(inputsOf(c.compile(t)))
+	wantExact(t, "what follows the take", f.Action["approve"].Count, f.Action["approve"].CountBasis, 300)
 }

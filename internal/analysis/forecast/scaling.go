@@ -113,7 +113,7 @@ func (f *forecaster) validateEvidence(change loadChange) (result map[string]vali
 		switch o := p.observed; {
 		case o == nil:
 			continue
-		case p.queues.takes() && p.taker == nil && !(change.complete && even):
+		case p.queues.takes() && p.taker == nil && (!change.complete || !even):
 			result[p.Name] = validNone
 			why = "how it waits for its queues can be known only from a run with the same proportions"
 		case !even && p.dependsOnOthers():

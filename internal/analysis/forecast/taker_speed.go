@@ -49,7 +49,8 @@ func (t *taker) pacedTime(busy timeRange) timeRange {
 	if o := t.observed; o != nil {
 		for _, m := range t.Mix {
 			if d := o.summary.Behavior[m.Behavior.Name].Active; d.Mean != nil {
-				variance += math.Pow((*d.P95-*d.P50)/normalP95/1000, 2) / float64(len(t.Mix))
+				deviation := (*d.P95 - *d.P50) / normalP95 / 1000
+				variance += deviation * deviation / float64(len(t.Mix))
 			}
 		}
 	}

@@ -145,7 +145,8 @@ func TestWhatAQueueDidNotDeliverFailsTheRun(t *testing.T) {
 		"Add takers, put less, or raise its capacity", summary(r).Queue["issues"].Dropped))
 
 	busyElsewhere := "population \"other\" {\nbehaviors = { develop = 1 }\narrivals = 1\n}"
-	r = Run(tracker(t, "reviewers", "issues = self.id", "issues = self.id < 0 ? 1 : null", "# in reviewers", busyElsewhere))
+	const putsNothing = "issues = self.id < 0 ? 1 : null"
+	r = Run(tracker(t, "reviewers", "issues = self.id", putsNothing, "# in reviewers", busyElsewhere))
 	got = thresholdOf(r.RunResult, program.DeliveredThreshold)
 	equal(t, "result without a value", r.Run.Result, state.ResultFailed)
 	equal(t, got.Error, got.Verdict == state.NoData && strings.Contains(got.Error, "never got a value"), true)
@@ -177,7 +178,7 @@ func TestDepthAndAgeAreBrakes(t *testing.T) {
 	t.Parallel()
 	// One reviewer takes two values a second, or stops for good after its first.
 	slow := []string{"clients   = 10", "clients = 1"}
-	stalled := append(slices.Clone(slow), `step "s" { do = [action.review] }`, "step \"s\" {\ndo = [action.review]\nthink = \"1h\"\n}")
+	stalled := append(slices.Clone(slow), "{ do = [action.review] }", "{\ndo = [action.review]\nthink = \"1h\"\n}")
 	for _, c := range []struct {
 		simulation, figure string
 		edits              []string
@@ -190,7 +191,8 @@ func TestDepthAndAgeAreBrakes(t *testing.T) {
 		{"reviewers", "taken_per_second > 5", slow, 10 * time.Second},
 		{"reviewers", "left < 20 && metrics.queue.issues.age_ms.max < 2000", nil, 0},
 	} {
-		block := fmt.Sprintf("guardrail \"g\" {\ncondition = metrics.queue.issues.%s\nwindow = \"10s\"\nmin_samples = 3\n}", c.figure)
+		block := fmt.Sprintf("guardrail \"g\" {\ncondition = metrics.queue.issues.%s\nwindow = \"10s\"\nmin_samples = 3\n}",
+			c.figure)
 		r := Run(tracker(t, c.simulation, append(slices.Clone(c.edits), "# in "+c.simulation, block)...))
 		if c.at == 0 {
 			equal(t, r.Run.Reason, r.Run.Result, state.ResultPassed)

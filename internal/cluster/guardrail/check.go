@@ -162,7 +162,8 @@ func (c *check) evaluateLastWindow(summary *windowSummary) {
 		c.lastError = summary.err.Error()
 		return
 	}
-	e := evaluate(c.Guardrail, summary.text, readiness{c.MinSamples, summary.covered > 0, summary.full, summary.stalledQueues})
+	ready := readiness{c.MinSamples, summary.covered > 0, summary.full, summary.stalledQueues}
+	e := evaluate(c.Guardrail, summary.text, ready)
 	if e.holds == nil && summary.covered > 0 {
 		withCounts := evaluate(c.Guardrail, summary.text, readiness{c.MinSamples, true, true, summary.stalledQueues})
 		if withCounts.holds != nil && *withCounts.holds {

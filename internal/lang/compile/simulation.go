@@ -44,6 +44,9 @@ func (c *compiler) compileSimulation(i decode.Instance) *program.Simulation {
 	c.compileTracing(sim, b)
 	sim.Thresholds = c.conditions.Thresholds(b, sim.End)
 	c.finish(simCtx)
+	if c.ErrorCount == 0 && !c.Config.Incomplete && !c.hasUnknownLoad && !c.hasUnknownPuts {
+		c.conditions.CheckQueuesRead(sim)
+	}
 	c.checkSeriesCount(sim, b)
 	c.checkTargetOutcomes(sim, populationsValid)
 	c.describeSimulation(sim, b)

@@ -216,6 +216,7 @@ func assertionNames(t *program.Test) nameTree {
 func (c Compiler) SetAssertions(t *program.Test, test *hclspec.Block, clientsValid bool) {
 	readable, figures := assertionNames(t), c.newFigureChecker(test)
 	figures.names["population"] = decode.SortedKeys(readable["client"])
+	figures.names["queue"] = t.Simulation.Declared.Queues
 	scope := c.Scope(test.Address()+".assert", expr.ResultRoot)
 	scope.ResultRoots = append(decode.SortedKeys(readable), "state", "session")
 	for _, b := range test.Nested("assert") {

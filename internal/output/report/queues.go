@@ -14,7 +14,8 @@ import (
 const queueFootnote = "Age runs from put to take. Waiting for a value is not latency."
 
 func hasLostValues(queues map[string]metrics.QueueFigures) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(queues)), func(q metrics.QueueFigures) bool { return q.Lost > 0 })
+	hasLost := func(q metrics.QueueFigures) bool { return q.Lost > 0 }
+	return slices.ContainsFunc(slices.Collect(maps.Values(queues)), hasLost)
 }
 
 // queueTable has a column of lost values only if there are any.

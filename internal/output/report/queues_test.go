@@ -64,6 +64,6 @@ func TestAComparisonShowsQueuesEvenOfOneRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := Compare(a, queueReport(20, nil), nil)
-	wantLine(t, "the comparison", c.Text(false), "A 10 1 2 7 40.0ms 40.0ms B 20 1 2 17 40.0ms 40.0ms +100% same same +143%")
+	wantLine(t, "the text", c.Text(false), "A 10 1 2 7 40.0ms 40.0ms B 20 1 2 17 40.0ms 40.0ms +100% same same +143%")
 	wantLine(t, "beside a run without queues", Compare(Report{}, a, nil).Text(false), "A - - - - - - B 10 1 2 7")
 }

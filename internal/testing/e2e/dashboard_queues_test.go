@@ -11,8 +11,8 @@ import (
 const watchedQueue = `
 queue "tickets" {}
 
-action "set" "open_ticket" { put = { tickets = self.id } }
-action "set" "close_ticket" { take = { ticket = queue.tickets } }
+action "simload_set" "open_ticket" { put = { tickets = self.id } }
+action "simload_set" "close_ticket" { take = { ticket = queue.tickets } }
 
 behavior "support" {
   step "work" {
