@@ -78,7 +78,7 @@ func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
 		counts[b.text("#count")] = true
 		return len(counts) >= 4
 	})
-	equal(t, "the load chart is drawn", len(b.texts(`[data-chart^="Load"] canvas`)), 1)
+	equal(t, "a load chart is drawn for each unit", len(b.texts(`[data-chart^="Load"] canvas`)), 2)
 	b.watchQueue()
 	b.visitViews()
 	b.goTo("run=<b>other")
