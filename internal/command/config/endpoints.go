@@ -42,7 +42,7 @@ type endpointFinder struct {
 }
 
 func (f endpointFinder) ofSimulation(sim *program.Simulation) planner.Endpoints {
-	found, secrets := planner.Endpoints{}, redact.DropShort(sim.Secrets)
+	found, mask := planner.Endpoints{}, f.addresses.forSecrets(sim.Secrets)
 	for _, route := range routesWithClients(sim) {
 		for _, a := range sim.Actions {
 			when, known := a.When.Resolve(noEnvironment, route.Params)
@@ -51,9 +51,9 @@ func (f endpointFinder) ofSimulation(sim *program.Simulation) planner.Endpoints 
 			}
 			sender := "route." + route.Name + " action." + a.Name
 			endpoints, mentioned := f.ofAction(a, cmp.Or(route.Providers[a.Provider.Name], a.Provider), route.Params)
-			found[sender] = maskEndpoints(endpoints, secrets)
+			found[sender] = maskEndpoints(endpoints, mask)
 			if len(mentioned) > 0 { // they are compared apart, since the provider's endpoints may include them
-				found[sender+" "+urlArgument] = maskEndpoints(mentioned, secrets)
+				found[sender+" "+urlArgument] = maskEndpoints(mentioned, mask)
 			}
 		}
 	}
@@ -80,10 +80,10 @@ func routesWithClients(sim *program.Simulation) (routes []program.Route) {
 	return routes
 }
 
-func maskEndpoints(endpoints []planner.Endpoint, secrets []string) []planner.Endpoint {
+func maskEndpoints(endpoints []planner.Endpoint, mask func(string) string) []planner.Endpoint {
 	masked := slices.Clone(endpoints)
 	for i, e := range masked {
-		masked[i].Text = redact.Values(e.Text, secrets)
+		masked[i].Text = mask(e.Text)
 	}
 	return masked
 }

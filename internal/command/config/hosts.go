@@ -137,9 +137,31 @@ func (l *Loaded) Hosts(sim *program.Simulation, sharedStore bool) (hosts []strin
 			hosts = append(hosts, l.hosts[keyOf(a.Args)].all...)
 		}
 	}
+	mask := l.addresses.forSecrets(sim.Secrets)
 	for i, name := range hosts {
-		hosts[i] = redact.Values(name, redact.DropShort(sim.Secrets))
+		hosts[i] = mask(name)
 	}
 	slices.Sort(hosts)
 	return slices.Compact(hosts)
+}
+
+// addressMasker masks secrets in addresses. It remembers its results, since many actions share a few addresses, and
+// most simulations have the same secrets.
+type addressMasker struct {
+	secrets []string
+	mask    func(string) string
+}
+
+func (m *addressMasker) forSecrets(secrets []string) (mask func(string) string) {
+	if m.mask != nil && slices.Equal(m.secrets, secrets) {
+		return m.mask
+	}
+	masker, masked := redact.NewMasker(redact.DropShort(secrets)), map[string]string{}
+	m.secrets, m.mask = secrets, func(address string) string {
+		if _, known := masked[address]; !known {
+			masked[address] = masker.Mask(address)
+		}
+		return masked[address]
+	}
+	return m.mask
 }

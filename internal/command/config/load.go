@@ -69,8 +69,9 @@ type Loaded struct {
 	HasSecrets bool
 
 	// targets are the network addresses that the providers will send to, sorted.
-	targets []string
-	hosts   map[blockKey]blockHosts
+	targets   []string
+	hosts     map[blockKey]blockHosts
+	addresses addressMasker
 }
 
 // Load loads the working folder. With allowUnset, a variable without a value is unknown rather than an error.

@@ -121,7 +121,7 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		Decoder:        d,
 		secrets:        secretflow.NewTracer(d),
 		workloads:      workload.NewCompiler(d),
-		conditions:     condition.Compiler{Decoder: d},
+		conditions:     condition.NewCompiler(d),
 		providers:      map[string]*program.Provider{},
 		pools:          map[string]*program.Pool{},
 		queues:         map[string]*program.Queue{},

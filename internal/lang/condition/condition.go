@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -24,7 +25,18 @@ import (
 )
 
 // Compiler compiles the conditions of one configuration.
-type Compiler struct{ *decode.Decoder }
+type Compiler struct {
+	*decode.Decoder
+	// declaredNames computes findDeclaredNames on first use.
+	declaredNames func() map[string][]string
+}
+
+// NewCompiler returns a Compiler for the configuration that d reads.
+func NewCompiler(d *decode.Decoder) Compiler {
+	c := Compiler{Decoder: d}
+	c.declaredNames = sync.OnceValue(c.findDeclaredNames)
+	return c
+}
 
 // builtInThresholds apply unless a simulation declares a threshold of the same name. Package verdict adds rules.
 var builtInThresholds = map[string]string{
@@ -86,7 +98,7 @@ func FromStored(stored program.StoredThreshold) *program.Threshold {
 		return t
 	}
 	hclspec.QualifyFigures(e, stored.Module)
-	c := Compiler{decode.New(new(hclspec.Config), nil)}
+	c := NewCompiler(decode.New(new(hclspec.Config), nil))
 	resolved := c.resolveKeys(e.(*hclsyntax.ParenthesesExpr).Expression)
 	t.Condition = c.CheckedExpr("condition", resolved, c.Scope("", expr.Metrics), rule.Bool)
 	return t

@@ -2,6 +2,7 @@ package condition
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -27,7 +28,8 @@ type figureChecker struct {
 }
 
 func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
-	names := map[string][]string{"route": nil}
+	names := maps.Clone(c.declaredNames())
+	names["route"] = nil
 	for _, route := range sim.Nested("route") {
 		names["route"] = append(names["route"], route.Name())
 	}
@@ -37,8 +39,19 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	if populations, known := c.Expand(sim.Nested("population")); known && !sim.Incomplete {
 		names["population"] = decode.InstanceNames(populations)
 	}
+	for _, guardrail := range sim.Nested("guardrail") {
+		if apart, known := names["apart"]; known && guardrail.Expr("probe") != nil {
+			names["apart"] = append(slices.Clip(apart), guardrail.Address())
+		}
+	}
+	return figureChecker{c, names}
+}
+
+// findDeclaredNames returns those of a figureChecker's names that are the same in every simulation.
+func (c Compiler) findDeclaredNames() map[string][]string {
+	names := map[string][]string{}
 	if c.Config.Incomplete {
-		return figureChecker{c, names}
+		return names
 	}
 	defer c.UseConstants(c.Global)()
 	sendsNothing := func(name string) bool { return c.Blocks["action"][name].Labels[0] == hclspec.SetAction }
@@ -54,11 +67,6 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	for _, name := range c.SharedNames() {
 		names["apart"] = append(names["apart"], "client."+name)
 	}
-	for _, guardrail := range sim.Nested("guardrail") {
-		if guardrail.Expr("probe") != nil {
-			names["apart"] = append(names["apart"], guardrail.Address())
-		}
-	}
 	for _, kind := range []string{"outcome", "measure"} {
 		if declared, known := c.FigureNames(kind + "s"); known {
 			names[kind] = declared
@@ -69,7 +77,7 @@ func (c Compiler) newFigureChecker(sim *hclspec.Block) figureChecker {
 	} else {
 		delete(names, "apart") // only a provider's schema says whose argument `apart` is
 	}
-	return figureChecker{c, names}
+	return names
 }
 
 // FigureNames returns the keys of one argument, "outcomes" or "measures", in all action and on_message blocks.

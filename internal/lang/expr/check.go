@@ -50,11 +50,9 @@ func (c *compiler) rootUse(name string) Uses {
 // rootNames returns the root names that the expression may use, for a suggestion.
 func (c *compiler) rootNames() []string {
 	names := slices.Clone(c.scope.ResultRoots)
-	for ctx := c.constants; ctx != nil; ctx = ctx.Parent() {
-		for name, v := range ctx.Variables {
-			if name == syntax.WrittenName(name) && (name != "module" || v.LengthInt() > 0) {
-				names = append(names, name)
-			}
+	for _, name := range []string{"var", "local", "module", "simload", "each"} {
+		if v, exists := syntax.Lookup(c.constants, name); exists && (name != "module" || v.LengthInt() > 0) {
+			names = append(names, name)
 		}
 	}
 	for name, use := range roots {

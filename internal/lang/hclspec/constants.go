@@ -24,6 +24,8 @@ type constant struct {
 	address string
 	// definitions are the expressions that give its value.
 	definitions []hcl.Expression
+	// variablesRead is VariablesRead of the definitions, once the value is set.
+	variablesRead []string
 	// compute is nil once value is set.
 	compute   func() cty.Value
 	value     cty.Value
@@ -71,7 +73,7 @@ func (l *loader) valueOf(c *constant, at *hcl.Range) cty.Value {
 	l.computing = append(l.computing, c)
 	c.value = c.compute()
 	l.computing = l.computing[:len(l.computing)-1]
-	c.compute, c.computing = nil, false
+	c.compute, c.computing, c.variablesRead = nil, false, l.VariablesRead(c.definitions...)
 	return c.value
 }
 
@@ -110,22 +112,27 @@ func (l *loader) computeAll() {
 // Constants returns the values of all variables and locals, also those of modules, and of the modules' outputs.
 func (c *Config) Constants() []cty.Value { return slices.Collect(maps.Values(c.values)) }
 
+// constantsRead returns the constants that a traversal reads: one, or all under its root name.
+func (c *Config) constantsRead(t hcl.Traversal) []*constant {
+	ns := c.namespaces[t.RootName()]
+	name, named := syntax.NameAt(t, 1)
+	switch {
+	case ns == nil, named && ns.members[name] == nil:
+		return nil
+	case named:
+		return []*constant{ns.members[name]}
+	}
+	return slices.Collect(maps.Values(ns.members))
+}
+
 // WithDefinitions returns the expressions, followed by those that they depend on through locals, through the variables
 // and outputs of modules, and through the iterators of dynamic blocks.
 func (c *Config) WithDefinitions(expressions ...hcl.Expression) []hcl.Expression {
 	result, seen := slices.Clone(expressions), map[*constant]bool{}
 	for i := 0; i < len(result); i++ {
 		for _, t := range result[i].Variables() {
-			ns := c.namespaces[t.RootName()]
-			if ns == nil {
-				continue
-			}
-			names := ns.order
-			if name, named := syntax.NameAt(t, 1); named {
-				names = []string{name}
-			}
-			for _, name := range names {
-				if read := ns.members[name]; read != nil && !seen[read] {
+			for _, read := range c.constantsRead(t) {
+				if !seen[read] {
 					seen[read] = true
 					result = append(result, read.definitions...)
 				}
@@ -133,6 +140,22 @@ func (c *Config) WithDefinitions(expressions ...hcl.Expression) []hcl.Expression
 		}
 	}
 	return result
+}
+
+// VariablesRead returns, sorted, the variables of the configuration's own folder that the expressions depend on.
+func (c *Config) VariablesRead(expressions ...hcl.Expression) (names []string) {
+	for _, e := range expressions {
+		for _, t := range e.Variables() {
+			if name, _ := syntax.NameAt(t, 1); t.RootName() == "var" && c.Declares(name) {
+				names = append(names, name)
+			}
+			for _, read := range c.constantsRead(t) {
+				names = append(names, read.variablesRead...)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // evaluate evaluates an expression that may read constants and refer to blocks. each is the value of `each`, or

@@ -191,8 +191,9 @@ func (l *loader) generateOne(parent, dynamic *Block, key, element, each cty.Valu
 	l.iteratorCount++
 	root := syntax.ScopedName(t.iterator, strconv.Itoa(l.iteratorCount))
 	ns, definitions := l.newNamespace(root, "attribute"), []hcl.Expression{dynamic.Expr("for_each")}
-	ns.add("key", &constant{value: key, definitions: definitions})
-	ns.add("value", &constant{value: element, definitions: definitions})
+	read := l.VariablesRead(definitions...)
+	ns.add("key", &constant{value: key, definitions: definitions, variablesRead: read})
+	ns.add("value", &constant{value: element, definitions: definitions, variablesRead: read})
 	ns.isIterator, l.readableWhole[root] = true, true
 	s := t.scope
 	s.loader, s.iterators = l, maps.Collect(maps.All(s.iterators))

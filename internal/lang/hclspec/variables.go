@@ -239,22 +239,7 @@ func (l *loader) validate() (invalid map[string]bool, failures hcl.Diagnostics) 
 func (c *Config) SetsSensitive() bool { return c.setsSensitive }
 
 // Declares reports whether there is a variable of that name.
-func (c *Config) Declares(variable string) bool {
-	_, declared := c.variables[variable]
-	return declared
-}
-
-// VariablesRead returns the variables of the configuration's own folder that the expressions depend on.
-func (c *Config) VariablesRead(expressions ...hcl.Expression) (names []string) {
-	for _, e := range c.WithDefinitions(expressions...) {
-		for _, t := range e.Variables() {
-			if name, _ := syntax.NameAt(t, 1); t.RootName() == "var" && c.Declares(name) {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
-}
+func (c *Config) Declares(variable string) bool { return c.namespaces["var"].members[variable] != nil }
 
 // VariableSensitivity returns the names of the variables, and whether each is sensitive.
 func (c *Config) VariableSensitivity() map[string]bool {
