@@ -206,7 +206,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		r.sumSamples()
 		r.enforceMaxDuration(now, sinceLast)
 		r.updateQueueAccounts()
-		c.step(now, r, active[spec.Simulation])
+		c.step(now, r, active[spec.Simulation] || r.awaitsQueueUser)
 		c.publishQueues(r)
 		c.checkGuardrails(now, r, sinceLast)
 		breachesChanged := r.guardrails.TakeChanged()
@@ -227,7 +227,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 	return decisions
 }
 
-// step makes one run's decisions. mustWait says that an earlier run of its simulation has not ended.
+// step makes one run's decisions. mustWait says that an earlier run of its simulation or queues has not ended.
 func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 	agents, cannotRun := c.candidatesFor(now, r)
 	c.collectFaultStats(r)

@@ -71,10 +71,13 @@ func (c *Coordinator) useQueue(r *run, name string, sequence uint64) *queue {
 	return q
 }
 
-// updateQueues is called before the runs take their steps. The embedded agent's engine needs none of it.
+// updateQueues is called before the runs take their steps.
 func (c *Coordinator) updateQueues() {
+	for _, r := range c.runs {
+		r.awaitsQueueUser = c.mustAwaitQueueUser(r)
+	}
 	if !c.options.SharedStore {
-		return
+		return // the embedded agent's engine holds the queues
 	}
 	for _, q := range c.queues {
 		q.users = q.users[:0]
@@ -84,7 +87,11 @@ func (c *Coordinator) updateQueues() {
 		if r == nil {
 			continue
 		}
-		for _, name := range slices.Concat(r.Declared.Queues, slices.Sorted(maps.Keys(r.Queues))) {
+		names := slices.Sorted(maps.Keys(r.Queues))
+		if !r.awaitsQueueUser {
+			names = append(names, r.Declared.Queues...)
+		}
+		for _, name := range names {
 			c.useQueue(r, name, c.sequence)
 		}
 		for _, q := range r.queues {
@@ -98,6 +105,23 @@ func (c *Coordinator) updateQueues() {
 		c.noteDepartures(q)
 		c.readHoldings(q)
 	}
+}
+
+// mustAwaitQueueUser reports whether a run may not start yet, because it shares a queue with a run that is being stopped
+// or that it follows. It must not keep that run's values alive, since they may be meant for another target.
+func (c *Coordinator) mustAwaitQueueUser(r *run) bool {
+	if r.Phase != state.Starting {
+		return false
+	}
+	isShared := func(name string) bool { return slices.Contains(r.Declared.Queues, name) }
+	for _, other := range c.runs {
+		isEnding := other.spec.Stop != nil || other.Stop != nil || other.Simulation == r.Simulation
+		isUser := other.Phase != state.Starting || other.spec.Stop != nil
+		if other != r && isEnding && isUser && slices.ContainsFunc(other.Declared.Queues, isShared) {
+			return true
+		}
+	}
+	return false
 }
 
 // endUnusedQueues forgets the queues whose runs have all ended.

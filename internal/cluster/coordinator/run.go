@@ -55,6 +55,8 @@ type run struct {
 	// queues are those that it uses, on a shared store. doneAt is when it began to wait for them to settle, or zero.
 	queues []*queue
 	doneAt time.Time
+	// awaitsQueueUser is set while it may not start, because another run of one of its queues has yet to end.
+	awaitsQueueUser bool
 	// lastAgentAt is when the run last had an agent.
 	lastAgentAt time.Time
 	// fromEarlierTerm is set for a run from an earlier term, until the first Decide.

@@ -43,6 +43,9 @@ func (c *Coordinator) checkStarved(r *run) *state.Stop {
 			taken[name], hasValues[name] = taken[name]+q.Taken, hasValues[name] || level.Depth > 0
 		}
 	}
+	for _, q := range r.queues { // values may be waiting for a new owner, or for a dead one to expire
+		hasValues[q.name] = hasValues[q.name] || q.held > 0 || q.inTransit > 0
+	}
 	if watched == nil {
 		watched = &starvation{since: r.Elapsed, taken: taken}
 	}

@@ -169,11 +169,3 @@ func (qs *queues) noteHalt() {
 	}
 	qs.publishAllEndings()
 }
-
-// collectLast takes what a halted engine still has, since a run that is applied next may keep the queue.
-func (qs *queues) collectLast(e *engine.Engine, now time.Duration) {
-	if inc := qs.inc; inc.sharedStore() && !inc.ended() {
-		qs.addTraffic(collectTraffic(e, now, inc.now().Add(-now)), false)
-		qs.scheduleRound(0)
-	}
-}

@@ -184,7 +184,6 @@ func (r *runner) stop(grace time.Duration) {
 
 func (r *runner) stopped(e *engine.Engine, now time.Duration) {
 	r.haltedEngine, r.haltedAt = e, now
-	r.inc.queues.collectLast(e, now)
 	if r.ended() {
 		r.release()
 		return

@@ -3,6 +3,7 @@ package clustersim
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/cluster/memstore"
@@ -168,6 +169,10 @@ func (w *world) applyLevel(level int) {
 	w.store.edit(func(ws *state.Workspace) {
 		ws.Serial++
 		ws.HaltedAt, ws.HeartbeatTimeout = time.Time{}, w.timeout
+		goesOn := func(spec state.RunSpec) bool { return spec.Stop == nil && !w.store.Run(&spec).Phase.Ended() }
+		if !slices.ContainsFunc(ws.Specs, goesOn) {
+			w.target.freshStarts++
+		}
 		for _, sim := range w.programs[config].Simulations {
 			w.applySimulation(ws, sim, config, level)
 		}

@@ -22,6 +22,10 @@ var largeShapes = []shape{
 	{name: "many counted", levels: []int{500, 700}, paced: true, totalSessions: 8000},
 	{name: "many with a pool", levels: []int{200, 300}, poolItems: 6000},
 	{name: "many with a guardrail", levels: []int{300, 400}, open: true, onBreach: state.OnBreachHalt},
+	{
+		name: "many with a queue", levels: []int{100, 150}, open: true,
+		queue: queueShape{capacity: 100_000, think: ms, backlog: true},
+	},
 }
 
 // newLargeWorld returns a world with many agents of several sizes, in which nothing has been applied.

@@ -25,7 +25,7 @@ func (t *target) observeApply(id string, level int) {
 		r = &run{
 			id: id, startedAt: traffic.Never, stopBy: traffic.Never,
 			clients: map[string]*client{}, sessionsByAgent: map[string]int{}, unclaimed: map[string]int{},
-			agents: map[string]bool{},
+			agents: map[string]bool{}, freshStart: t.freshStarts,
 		}
 		t.runs = append(t.runs, r)
 	}

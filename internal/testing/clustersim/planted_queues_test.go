@@ -25,14 +25,17 @@ var plantedQueueBugs = []struct {
 		"cluster/sharedqueue/flush.go", "l.gave += int64(len(values))",
 		"l.gave += int64(len(values))\nif l.gave == 20 { q.values.add(values...) }",
 	}},
-	{valuesAddUp, "a value that finds no client vanishes", edit{queueFile, "...Value) { q.values.add(values...) }", "...Value) {}"}},
+	{valuesAddUp, "a value that finds no client vanishes", edit{
+		queueFile, "...Value) { q.values.add(values...) }", "...Value) {}",
+	}},
 	{valuesAddUp, "the owner's drops are not counted", edit{queueFile, "if i >= admitted {", "if false {"}},
 	{valuesAddUp, "a loss is not reported", edit{accountsFile, "if q.polled && missing", "if false && missing"}},
 	{valuesAddUp, "a run is judged before its queue has settled", edit{
 		accountsFile, "{ return q.polled && (q.inTransit == 0 || !q.isIdle()) }", "{ return true }",
 	}},
 	{valuesAddUp, "a new leader forgets the balances", edit{
-		"cluster/coordinator/queues.go", "q.Ledger = cloneLedger(q.Ledger)", "q.Ledger.Balances, q.Ledger.Charges = nil, nil",
+		"cluster/coordinator/queues.go", "q.Ledger = cloneLedger(q.Ledger)",
+		"q.Ledger.Balances, q.Ledger.Charges = nil, nil",
 	}},
 	{valuesCounted, "a dropped value is put twice", edit{
 		samplesFile, "s.Metrics.Queue(name).Dropped += dropped",
@@ -53,10 +56,16 @@ var plantedQueueBugs = []struct {
 	{withinCapacity, "a queue drops before it is full", edit{
 		queueFile, "room := q.status.Capacity -", "room := q.status.Capacity/500 -",
 	}},
-	{oldestFirst, "the newest value is taken first", edit{"cluster/sharedqueue/ordered.go", ".Order < h[j]", ".Order > h[j]"}},
+	{oldestFirst, "the newest value is taken first", edit{
+		"cluster/sharedqueue/ordered.go", ".Order < h[j]", ".Order > h[j]",
+	}},
 	{oldestFirst, "a new owner numbers its values from 0", edit{queueFile, "uint64(status.Term)<<termShift", "0"}},
+	{startsEmpty, "a new run keeps the queue of a stopped one", edit{
+		"cluster/coordinator/queues.go", "= c.mustAwaitQueueUser(r)", "= false",
+	}},
 	{valuesFlow, "a dead owner has no successor", edit{
-		"cluster/coordinator/queues.go", "&& !c.canOwn(q, q.Owner) {", "&& (q.Term == 0 || q.Owner != \"\") && !c.canOwn(q, q.Owner) {",
+		"cluster/coordinator/queues.go", "&& !c.canOwn(q, q.Owner) {",
+		"&& (q.Term == 0 || q.Owner != \"\") && !c.canOwn(q, q.Owner) {",
 	}},
 }
 

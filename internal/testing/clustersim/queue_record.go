@@ -56,6 +56,9 @@ func (t *target) seeValue(req request) {
 	if v.wasSeen() {
 		t.fail(takenOnce, "%s took %s, which was taken at %s", req.holder, req.item, v.seenAt)
 	}
+	if from := t.run(v.putBy.run); from != nil && from.freshStart != t.run(req.run).freshStart && !t.dataLost {
+		t.fail(startsEmpty, "%s took %s, which %s had put", req.run, req.item, from.id)
+	}
 	v.seenAt, t.lastTakeAt = t.now, t.now
 	t.counts["value taken"]++
 }

@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/simload/simload/internal/state"
@@ -22,6 +23,13 @@ func expectLoss(w *world, wanted bool) {
 		if missing := firstRun(w).Queues[queueName].Ledger.Missing; wanted != (missing > 0) {
 			w.fail("the script", "%d values are missing", missing)
 		}
+	})
+}
+
+func replaceRuns(w *world) {
+	w.schedule(w.between(0, time.Second), func() {
+		w.destroy()
+		w.apply()
 	})
 }
 
@@ -100,6 +108,14 @@ var queueScenarios = []scenario{
 		},
 	},
 	{
+		name: "a queue of replaced runs starts empty", shape: "queue between simulations", skews: twoAgents,
+		script: replaceRuns,
+	},
+	{
+		name: "a queue of replaced runs starts empty on the embedded agent", shape: "queue between simulations",
+		skews: oneAgent, embedded: true, script: replaceRuns,
+	},
+	{
 		name: "a queue sends no batch while it has one agent", shape: "short queue", skews: oneAgent,
 		script: func(w *world) {
 			w.schedule(faultPhase-w.now, func() {
@@ -109,4 +125,25 @@ var queueScenarios = []scenario{
 			})
 		},
 	},
+}
+
+// These take longer than the other scenarios, and so are played under fewer seeds.
+func TestQueueScenarios(t *testing.T) {
+	t.Parallel()
+	playAll(t, queueScenarios, 5)
+}
+
+func TestAQueuesBatchesGrowWithItsValuesAndNotWithTheAgents(t *testing.T) {
+	t.Parallel()
+	for _, agents := range []int{4, 40} {
+		s := shape{name: "queue", levels: []int{60}, open: true, queue: queueShape{capacity: 1000, think: ms}}
+		w := newLargeWorld(t, 1, s, agents)
+		w.applyLevel(s.levels[0])
+		w.advance(5 * time.Second)
+		// A value needs a batch to the owner, one from it, and one that asks for the next.
+		batches, put, taken := w.counts["queue batch"], len(w.target.values), w.counts["value taken"]
+		if w.broken != "" || taken < 300 || batches > put+2*taken+2*agents {
+			t.Errorf("%d agents sent %d batches for %d puts and %d takes %s", agents, batches, put, taken, w.detail)
+		}
+	}
 }

@@ -296,13 +296,15 @@ var scenarios = []scenario{
 	},
 }
 
-// TestScenarios plays each script under several seeds, which vary the delays of messages and the heartbeat.
-func TestScenarios(t *testing.T) {
-	programs, variants := compileAll(t), uint64(24)
+func TestScenarios(t *testing.T) { playAll(t, scenarios, 24) }
+
+// playAll plays each script under several seeds, which vary the delays of messages and the heartbeat.
+func playAll(t *testing.T, scripts []scenario, variants uint64) {
+	programs := compileAll(t)
 	if testing.Short() {
 		variants = 1
 	}
-	for _, s := range slices.Concat(scenarios, queueScenarios) {
+	for _, s := range scripts {
 		t.Run(s.name, func(t *testing.T) {
 			for seed := range variants {
 				if o := s.play(seed, programs, false); o.broken != "" {

@@ -42,6 +42,8 @@ type target struct {
 	lastTakeAt time.Duration
 	// disturbances are in order of time.
 	disturbances []period
+	// freshStarts counts the applies before which every run was stopped or over.
+	freshStarts int
 	// leftGracefully is a set of agents.
 	leftGracefully map[string]bool
 }
@@ -67,6 +69,8 @@ type run struct {
 	// agents is the set of those that have had an assignment. endOrder is higher for a run that ended later.
 	agents   map[string]bool
 	endOrder int
+	// freshStart is the target's count of those when the run was applied.
+	freshStart int
 
 	requests int64
 	// sessions counts the sessions that began, and newestClient is the id of the last one's client.

@@ -44,6 +44,7 @@ const (
 	noValueLost    rule = "a queued value is lost only with an agent that fails"
 	withinCapacity rule = "a queue holds its capacity, and no more"
 	oldestFirst    rule = "queued values are taken oldest first"
+	startsEmpty    rule = "a queue whose runs were all stopped starts empty"
 	valuesFlow     rule = "after healing, queued values flow"
 )
 
