@@ -28,7 +28,7 @@ var plantedQueueBugs = []struct {
 	{valuesAddUp, "a value that finds no client vanishes", edit{
 		queueFile, "...Value) { q.values.add(values...) }", "...Value) {}",
 	}},
-	{valuesAddUp, "the owner's drops are not counted", edit{queueFile, "if i >= admitted {", "if false {"}},
+	{valuesAddUp, "the owner's drops are not counted", edit{queueFile, "if i >= admitted {", "if i < 0 {"}},
 	{valuesAddUp, "a loss is not reported", edit{accountsFile, "if q.polled && missing", "if false && missing"}},
 	{valuesAddUp, "a run is judged before its queue has settled", edit{
 		accountsFile, "{ return q.polled && (q.inTransit == 0 || !q.isIdle()) }", "{ return true }",
