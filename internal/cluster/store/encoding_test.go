@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/simload/simload/internal/cluster/sharedqueue"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/planner"
@@ -30,6 +31,7 @@ var roots = map[string]any{
 	"terms":        pool.Settings{}, "page": pool.Page{}, "note": journalEntry{}, "call": PoolCall{},
 	"answer":  wireAnswer{},
 	"address": agentAddress{}, "backend": state.Backend{}, "change": planner.Change{},
+	"queue_batch": sharedqueue.Batch{}, "queue_reply": queueReply{},
 }
 
 // fields lists the path and kind of each value in a type. A tally has a stored form of its own.
