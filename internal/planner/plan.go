@@ -258,7 +258,7 @@ const atOnce = "takes effect at once"
 // isRunWide reports whether a block applies to the run as a whole, rather than to a client's session.
 func isRunWide(address string) bool {
 	kind, _, _ := strings.Cut(address, ".")
-	return slices.Contains([]string{"limits", "guardrail", "route", "notify", "fault"}, kind)
+	return slices.Contains([]string{"limits", "guardrail", "route", "notify", "fault", "queue"}, kind)
 }
 
 // runWideLines lists the run-wide blocks, which whoever approves a new run should see.

@@ -43,6 +43,7 @@ var comparedByValue = map[string][]string{
 		"separator", "header_line", "footer_rows", "decimal", "date_order", "timezone",
 	},
 	"pool":       {"for_each", "items", "key", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
+	"queue":      {"capacity"},
 	"dependency": {"listen", "upstream", "preserve_host"},
 	"tls":        {"ca_file", "cert_file", "key_file", "server_name", "insecure"},
 }
@@ -137,7 +138,7 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 	for _, client := range sim.Shared {
 		c.useClient(used, client, reachableFromClient(client))
 	}
-	sim.Definitions = slices.Concat(definitions, c.describeAll(used))
+	sim.Definitions = slices.Concat(definitions, c.describeAll(used), c.describeQueues(sim))
 	slices.SortFunc(sim.Definitions, func(x, y program.Definition) int { return cmp.Compare(x.Address, y.Address) })
 	sim.Variables = c.variablesRead(source, used)
 }
@@ -179,7 +180,7 @@ var secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
 // usedBlocks holds blocks by address.
 type usedBlocks map[string]*hclspec.Block
 
-// useClient adds a client, and the behaviors, actions, queues and providers in r.
+// useClient adds a client, and the behaviors, actions and providers in r.
 func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachable) {
 	use := func(blockType, name string) {
 		if b := c.Blocks[blockType][name]; b != nil {
@@ -190,9 +191,6 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 	for _, name := range r.behaviorNames() {
 		use("behavior", name)
 		c.useGuest(used, c.Blocks["behavior"][name])
-	}
-	for _, q := range r.queues() {
-		use("queue", q.Name)
 	}
 	for _, a := range r.actions {
 		use("action", a.Name)

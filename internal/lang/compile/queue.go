@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/lang/decode"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
@@ -143,6 +144,35 @@ func (c *compiler) checkQueues(p *program.Program) {
 				"has put %[3]d values. Run an action with take = { NAME = queue.%[1]s }.", q.Name, nobody, q.Capacity)
 		}
 	}
+}
+
+// describeQueues describes a simulation's queues for plans: the capacity of each, and the populations that use it.
+func (c *compiler) describeQueues(sim *program.Simulation) (definitions []program.Definition) {
+	putters, takers := map[string][]string{}, map[string][]string{}
+	for _, p := range sim.Populations {
+		for _, use := range p.Queues {
+			if use.Puts {
+				putters[use.Name] = append(putters[use.Name], p.Name)
+			}
+			if use.Takes {
+				takers[use.Name] = append(takers[use.Name], p.Name)
+			}
+		}
+	}
+	for _, q := range sim.Queues {
+		settings := []program.Setting{program.NewSetting("capacity", termfmt.Count(int64(q.Capacity)))}
+		if q.Puts {
+			settings = append(settings, program.NewSetting("put by", strings.Join(putters[q.Name], ", ")))
+		}
+		if q.Takes {
+			settings = append(settings, program.NewSetting("taken by", strings.Join(takers[q.Name], ", ")))
+		}
+		if b := c.Blocks["queue"][q.Name]; b != nil { // it is nil after an error
+			settings = append(settings, c.describeRest("", b)...)
+		}
+		definitions = append(definitions, program.Definition{Address: "queue." + q.Name, Settings: settings})
+	}
+	return definitions
 }
 
 // queues returns the queues that the actions of r use.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -78,19 +77,4 @@ func WithMessageFields(reply *call.Reply, index int64) value.Value {
 		return value.Parse(string(append(append(text, ','), fields...)))
 	}
 	return value.Parse(string(append(text, '}')))
-}
-
-// RecordNumbers counts the evaluated outcomes of a successful attempt or a message, and then the measures. Null adds
-// nothing.
-func RecordNumbers(counters *metrics.Set, a *program.Effects, numbers []value.Value) {
-	for i, x := range numbers {
-		if x.IsNull() {
-			continue
-		}
-		if number, _ := x.AsFloat(); i < len(a.Outcomes) {
-			*counters.Outcome(a.Outcomes[i].Name) += number
-		} else {
-			counters.Measure(a.Measures[i-len(a.Outcomes)].Name).Record(number)
-		}
-	}
 }

@@ -152,7 +152,7 @@ func (w *Worker) receive(reply *call.Reply) {
 		return
 	}
 	w.noteSecrets(slot.invocation.client, reply.Secrets)
-	slot.invocation.action.addCounters(reply.Counters)
+	slot.invocation.action.reported.AddCounters(reply.Counters)
 	if reply.Status == call.StatusMessage {
 		w.handleMessage(slot, reply)
 		return
@@ -273,11 +273,7 @@ func (w *Worker) countAttempt(c *pendingCall, reply *call.Reply, f attempt.Failu
 	if v.parentSpan.Sampled() {
 		w.recordSpan(c, reply, f)
 	}
-	for i, timing := range reply.Timings {
-		if timing > 0 && i < len(a.Timings) {
-			a.timing(i).Record(timing)
-		}
-	}
+	a.reported.RecordTimings(reply.Timings)
 }
 
 func (w *Worker) countFailure(v *invocation, f attempt.Failure) {

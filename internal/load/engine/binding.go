@@ -28,10 +28,8 @@ type boundAction struct {
 	script *boundScript
 	series *metrics.Series
 	// queues is nil unless the action puts to a queue or takes from one.
-	queues *queue.Access
-	// timings and counters are indexed like those of the Action, and bound on first use.
-	timings    []*metrics.Histogram
-	counters   []*int64
+	queues     *queue.Access
+	reported   attempt.ProviderFigures
 	slowest    *attempt.Slowest
 	selector   *sampler.Selector
 	lastTraced sanitize.LastRequest
@@ -82,10 +80,11 @@ func (s *boundScript) action(a *program.Action) *boundAction {
 			key.Auxiliary = metrics.ApartName(a.Name)
 		}
 	}
+	series := s.part.metrics.Series(key)
 	s.actions[a.Index] = &boundAction{
-		Binding: s.Bindings[a.Index], Action: a, script: s, timings: make([]*metrics.Histogram, len(a.Timings)),
-		counters: make([]*int64, len(a.Counters)), series: s.part.metrics.Series(key),
-		slowest: s.Run.precedents.SlowestAnswer(key), selector: s.part.exemplars.Selector(a.Name, key.Auxiliary != ""),
+		Binding: s.Bindings[a.Index], Action: a, script: s, series: series,
+		reported: attempt.NewProviderFigures(a, s.part.metrics, series),
+		slowest:  s.Run.precedents.SlowestAnswer(key), selector: s.part.exemplars.Selector(a.Name, key.Auxiliary != ""),
 		queues: s.worker.queues.Bind(s.Run.id, a, s.part.metrics),
 	}
 	return s.actions[a.Index]
@@ -108,20 +107,4 @@ func (s *boundScript) behavior(b *program.Behavior) *boundBehavior {
 		}
 	}
 	return bound
-}
-
-func (a *boundAction) timing(i int) *metrics.Histogram {
-	if a.timings[i] == nil {
-		a.timings[i] = a.script.part.metrics.Timing(a.series, a.Timings[i])
-	}
-	return a.timings[i]
-}
-
-func (a *boundAction) addCounters(amounts []int64) {
-	for i, amount := range amounts[:min(len(amounts), len(a.counters))] {
-		if a.counters[i] == nil {
-			a.counters[i] = a.script.part.metrics.Counter(a.series, a.Counters[i])
-		}
-		*a.counters[i] += amount
-	}
 }

@@ -32,10 +32,21 @@ func (e *Engine) DeliverQueue(now time.Duration, name string, items []queue.Item
 // Queues returns the engine's queues.
 func (e *Engine) Queues() *queue.Set { return e.queues }
 
-// useQueues keeps the queues of a run's revision in being until the run ends.
+// useQueues keeps the queues of a run's revision in being until the run ends. A run does so from when it is prepared,
+// since one that puts may be over before one that takes has started.
 func (e *Engine) useQueues(r *run, rev Revision) {
 	for _, use := range rev.Simulation.Queues {
 		e.queues.Use(r.id, use.Queue)
+	}
+}
+
+// releaseUnstarted keeps prepared runs from inheriting the values of a run that they replace, which may have sent to
+// another target. They use their queues again from their start.
+func (e *Engine) releaseUnstarted() {
+	for _, r := range e.runs {
+		if !r.begun && r.pass == nil {
+			e.queues.Release(r.id)
+		}
 	}
 }
 

@@ -500,6 +500,25 @@ func TestAQueueLastsAsLongAsARunUsesIt(t *testing.T) {
 	same(t, "the closed issues", w.paths("review"), "/1", "/2", "/4")
 }
 
+func TestARunDoesNotInheritTheValuesOfOneThatItReplaces(t *testing.T) {
+	for _, preparedFirst := range []bool{true, false} {
+		w := start(t, tracker{developers: "clients = 1", reviewers: "clients = 0"}.String(), numbering())
+		w.until(time.Second)
+		rev := w.bind(simulation(t, tracker{developers: "clients = 0", reviewers: "clients = 1"}.String()))
+		steps := []func(){func() { w.engine.Drain(w.now, testRun) }, func() { w.engine.Prepare(w.now, "next", 1, rev) }}
+		if preparedFirst {
+			slices.Reverse(steps)
+		}
+		steps[0]()
+		steps[1]()
+		near(t, "left", float64(balanced(t, w.finish(), "issues").Left), 100, 1)
+		w.finishing = true
+		w.engine.Start(w.now, StartOptions{ID: "next", Start: w.now, Share: traffic.AllShards()}, rev)
+		w.until(w.now + time.Second)
+		same(t, "the closed issues", w.paths("review"))
+	}
+}
+
 func TestClientsThatOnlyPassAValueToAndFroLetTimePass(t *testing.T) {
 	w := start(t, `
 queue "ping" {}

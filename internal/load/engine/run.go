@@ -139,7 +139,7 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 	}
 	r.preparing, r.preparingRevision = true, rev.Number
 	r.noteProviders(rev)
-	if !r.begun {
+	if !r.begun && !slices.ContainsFunc(e.runs, func(other *run) bool { return other.drained }) {
 		e.useQueues(r, rev)
 	}
 	if r.coarseStage() < state.StageDraining {
@@ -196,6 +196,7 @@ func (e *Engine) Drain(now time.Duration, id string) bool {
 		return false
 	}
 	r.begun, r.drained = true, true
+	e.releaseUnstarted()
 	for _, p := range r.populations {
 		e.drainPopulation(p)
 	}

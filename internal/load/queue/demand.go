@@ -70,23 +70,25 @@ func (t *Taker) reserve() {
 	}
 }
 
-// serve gives a queue's items to the longest waiters whose demands can be met.
-func (q *queue) serve(served []*Taker) []*Taker {
-	for q.items.len() > 0 {
-		var longest *Taker
+// serve follows the arrival of items in some queues. It serves the longest waiters whose demands can now be met.
+func serve(served []*Taker, queues ...*queue) []*Taker {
+	for t := nextToServe(queues); t != nil; t = nextToServe(queues) {
+		t.access.demand.waiters.Remove(t)
+		t.reserve()
+		served = append(served, t)
+	}
+	return served
+}
+
+func nextToServe(queues []*queue) (longest *Taker) {
+	for _, q := range queues {
 		for _, d := range q.demands {
 			if t := d.waiters.First(); t != nil && (longest == nil || t.number < longest.number) && d.canBeMet() {
 				longest = t
 			}
 		}
-		if longest == nil {
-			break
-		}
-		longest.access.demand.waiters.Remove(longest)
-		longest.reserve()
-		served = append(served, longest)
 	}
-	return served
+	return longest
 }
 
 // giveBack returns a taker's items to their places, even in a full queue. A taker that has none stops waiting.
@@ -104,10 +106,7 @@ func (s *Set) giveBack(t *Taker, served []*Taker) []*Taker {
 		q.reserved.Add(-1)
 	}
 	t.dropItems()
-	for _, part := range d.parts {
-		served = part.queue.serve(served)
-	}
-	return served
+	return serve(served, d.queues...)
 }
 
 // AppendLacking appends the names of the queues that have too few values for a taker. It appends none unless the taker,

@@ -27,7 +27,7 @@ func (s *Set) deliver(name string, items []Item, served []*Taker) []*Taker {
 	}
 	q.reportedWaiting = -1 // so that the next Collect reports the queue
 	s.noteTraffic()
-	return q.serve(served)
+	return serve(served, q)
 }
 
 // Collect returns the traffic of each queue that has had some since the last call, sorted by name.

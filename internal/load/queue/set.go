@@ -103,7 +103,7 @@ func (s *Set) put(q *queue, it Item, served []*Taker) (_ []*Taker, accepted bool
 	it.Order = q.lastOrder
 	q.items.insert(it)
 	before := len(served)
-	served = q.serve(served)
+	served = serve(served, q)
 	if len(served) == before && (q.items.len() > q.capacity || q.items.bytes > program.MaxQueueBytes) {
 		q.items.dropNewest()
 		return served, false

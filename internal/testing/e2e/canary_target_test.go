@@ -52,6 +52,8 @@ func (s canaryTarget) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			plant("state listed as sensitive"))
 	case "/shared":
 		fmt.Fprintf(w, `{"a": %q}`, plant("shared client's token"))
+	case "/invitation":
+		fmt.Fprintf(w, `{"a": %q}`, plant("token passed through a queue"))
 	case "/account":
 		fmt.Fprintf(io.MultiWriter(w, s.received), `{"balance": -1, "note": %q}`, plant(accountBody))
 	case "/probe":

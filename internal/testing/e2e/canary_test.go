@@ -42,7 +42,7 @@ var leasedColumns = []string{"sensitive column", "unlisted column as bearer", "s
 
 // neverSent are the canaries that no server should receive, so nothing proves that simload read them.
 var neverSent = []string{
-	"undeclared SIMLOAD_VAR_", "base_url's password", "mock's token", "mock's shared token",
+	"undeclared SIMLOAD_VAR_", "base_url's password", "mock's token", "mock's shared token", "mock's queued token",
 	"imported HAR", "imported OpenAPI", "imported curl", "refused export's header",
 }
 
