@@ -209,6 +209,28 @@ func TestDestroyRefusesVariablesThatPointElsewhere(t *testing.T) {
 	prod.wantUntouched()
 }
 
+func TestAnotherDatabaseOnOneServerIsAnotherTarget(t *testing.T) {
+	t.Parallel()
+	w, server := newWorkspace(t), refusingAddress(t)
+	w.write("sql.sim.hcl", fmt.Sprintf(`
+variable "database" { default = "staging" }
+variable "password" { default = "first-password" }
+provider "sql" {
+  driver = "postgres"
+  dsn    = "postgres://me:${var.password}@%s/${var.database}"
+}
+action "sql_query" "q" { query = "select 1" }
+behavior "query" {
+  step "s" { do = [action.q] }
+}`, server))
+	w.simulate("query", "clients = 1", `duration = "1s"`, `schedule { cron = "0 0 1 1 *" }`)
+	w.apply(exitOK)
+	equal(t, "the plan for a password", w.movesOf("-var", "password=second-password"), "update")
+	equal(t, "the plan for a database", w.movesOf("-var", "database=prod"),
+		fmt.Sprintf("update; simulation.main [postgres://%s/staging] [postgres://%[1]s/prod]", server))
+	w.destroy()
+}
+
 // The agents of a cluster have their own environments, so only the expression can be compared.
 func TestAMoveOnASharedStoreIgnoresTheCommandsEnvironment(t *testing.T) {
 	t.Parallel()

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
@@ -66,9 +68,6 @@ behavior "named" {
 		status := decode[struct{ Workspace string }](w.run(exitOK, args...))
 		equal(t, "the workspace of "+args[0], status.Workspace, "prod")
 	}
-	link := dashboardLink.FindStringSubmatch(w.run(exitOK, "status").stdout.String())
-	_, page := apiClient{t: t, url: link[1], token: link[2]}.send("GET", "/v1/status", "")
-	wantContains(t, "the dashboard's status", page, `"name":"prod"`)
 
 	w.in("staging").destroy().prints("workspace staging")
 	equal(t, "staging's count", w.in("staging").report().Metrics.Count, staging.total())
@@ -79,6 +78,29 @@ behavior "named" {
 	equal(t, "prod's requests", prod.total(), prod.count("/PROD/prod/users"))
 	w.target.wantUntouched()
 	w.run(exitOK, "runs", "-workspace", "default").prints("Nothing has run in workspace default.")
+}
+
+func TestThePageAndTheNoticesNameTheirWorkspace(t *testing.T) {
+	w := newUnruly(t) // its provider is installed once, for every workspace
+	b, slack, plain := newBrowser(t), newWebhook(t, nil), newWebhook(t, nil)
+	t.Cleanup(w.endProcesses)
+	w.applyUnruly()
+	w.run(exitOK, "workspace", "new", "prod")
+	w.simulate("hitting", "arrivals = 10", slack.block("slack"), plain.block("webhook"))
+	w.apply(exitOK)
+	await(t, "the notices", func() bool { return len(slack.notices()) > 0 && len(plain.notices()) > 0 })
+	wantContains(t, "the notice", slack.notices()[0].Text, "`main` in workspace `prod` has started")
+	equal(t, "the notice's command", plain.notices()[0].Halt.Command, "simload halt -workspace prod")
+
+	b.do(chromedp.Navigate(w.dashboardClient().link()))
+	b.awaitText(".brand", "simload / prod")
+	b.haltByButton(w)
+	equal(t, "the phase in the default workspace", w.in("default").phase(), "running")
+	await(t, "the agent to hand the page over", func() bool { return len(w.status().Agents) == 0 })
+	await(t, "the page to be served again", func() bool { return getStatus(evaluate[string](b, "location.origin")) != 0 })
+	b.do(chromedp.Reload())
+	b.awaitText("title", "main stopped · prod · simload")
+	w.in("default").destroy()
 }
 
 func TestMistypedWorkspaceIsAnError(t *testing.T) {
