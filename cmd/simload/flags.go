@@ -182,6 +182,7 @@ func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
 
 // read returns the settings, but for the workspace, from the flags or else from the environment.
 func (f *backendFlags) read() (o workspace.BackendOverride, err error) {
+	o.ServersByFlag = f.urls != ""
 	for _, flag := range f.list() {
 		if text := *flag.value; text != "" && flag.value == &f.urls {
 			addresses := state.Backend{URLs: strings.Split(text, ",")}.Addresses()

@@ -19,34 +19,38 @@ const everyTimeout = 20 * time.Second
 // Report receives what was halted in one workspace. confirmed says whether all of its traffic is known to have stopped.
 type Report func(w *workspace.Workspace, halted *Result, confirmed bool)
 
-// RunCommand is Run for `simload halt`: on the embedded store it halts every workspace, unless -workspace names one.
+// RunCommand is Run for `simload halt`. Unless a flag names a workspace or a shared store, it halts every embedded
+// workspace. If the command is for a shared store, it does so only if one of them has an agent running.
 //
 // nameErr is why the environment or the selection gives no valid name, or nil. It matters only to a shared store.
 func RunCommand(ctx context.Context, w *workspace.Workspace, reason string, nameErr error, report Report) error {
 	request := Request{By: currentUser(), Reason: reason}
-	if w.Override.NamedBy != workspace.NamedByFlag {
-		resolveErr := w.ResolveBackendForHalt()
-		_, isUnknown := errors.AsType[*workspace.UnknownError](resolveErr)
-		// If it is not clear which store is meant, the embedded one is halted in any case.
-		if isUnknown || !w.Backend.Shared() && (resolveErr == nil || w.HasEmbedded()) {
-			return errors.Join(runEvery(ctx, w, request, report), otherStoreError(resolveErr, isUnknown))
-		}
-		if nameErr != nil {
-			return fmt.Errorf("nothing was halted: %w", nameErr)
-		}
+	if w.Override.NamedBy == workspace.NamedByFlag {
+		return haltOne(ctx, w, request, nil).deliver(report)
 	}
-	halted, err := RunFor(ctx, w, request)
-	if halted != nil {
-		report(w, halted, err == nil)
+	resolveErr := w.ResolveBackendForHalt()
+	_, isUnknown := errors.AsType[*workspace.UnknownError](resolveErr)
+	switch {
+	case isUnknown, resolveErr == nil && !w.Backend.Shared():
+		return runEvery(ctx, w, request, report)
+	case resolveErr != nil && w.HasEmbedded():
+		return errors.Join(runEvery(ctx, w, request, report), fmt.Errorf("no shared store was halted: %w", resolveErr))
+	case w.Override.ServersByFlag || len(w.EmbeddedWithAgents()) == 0:
+		return haltOne(ctx, w, request, nameErr).deliver(report)
 	}
-	return err
+	shared := make(chan outcome, 1)
+	go func() { shared <- haltOne(ctx, w, request, nameErr) }()
+	embeddedErr := runEvery(ctx, w, request, report)
+	return errors.Join(embeddedErr, (<-shared).deliver(report))
 }
 
-func otherStoreError(resolveErr error, isUnknown bool) error {
-	if resolveErr == nil || isUnknown {
-		return nil
+// haltOne halts the command's own workspace, unless nameErr says that it has no valid name.
+func haltOne(ctx context.Context, w *workspace.Workspace, request Request, nameErr error) outcome {
+	if nameErr != nil {
+		return outcome{w, nil, fmt.Errorf("no shared store was halted: %w", nameErr)}
 	}
-	return fmt.Errorf("no shared store was halted: %w", resolveErr)
+	halted, err := RunFor(ctx, w, request)
+	return outcome{w, halted, err}
 }
 
 // outcome is the end of the halt of one workspace.
@@ -54,6 +58,14 @@ type outcome struct {
 	workspace *workspace.Workspace
 	halted    *Result
 	err       error
+}
+
+// deliver reports what was halted, if anything, and returns the error.
+func (o outcome) deliver(report Report) error {
+	if o.halted != nil {
+		report(o.workspace, o.halted, o.err == nil)
+	}
+	return o.err
 }
 
 // runEvery halts all embedded workspaces at the same time, and reports each as soon as it is done.
@@ -77,16 +89,14 @@ func runEvery(ctx context.Context, w *workspace.Workspace, request Request, repo
 				strings.Join(slices.Sorted(maps.Keys(pending)), ", ")))
 		}
 		delete(pending, o.workspace.Name())
-		switch {
-		case o.err == nil && o.halted.neverUsed:
+		if o.err == nil && o.halted.neverUsed {
 			unused = append(unused, o)
-		case o.halted != nil:
-			report(o.workspace, o.halted, o.err == nil)
+			continue
 		}
 		if name := o.workspace.Name(); o.err != nil && len(all) > 1 {
 			o.err = fmt.Errorf("workspace %s: %s", name, workspace.NameInCommands(o.err.Error(), name))
 		}
-		failures = errors.Join(failures, o.err)
+		failures = errors.Join(failures, o.deliver(report))
 	}
 	if len(unused) == len(all) {
 		return errors.Join(failures, neverUsedError(w.Named(state.DefaultWorkspace)))

@@ -58,7 +58,8 @@ func MakeDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.I
 	if err != nil && len(inputs) > 0 {
 		p.Warnings.Diagnostics = hcl.Diagnostics{{
 			Severity: hcl.DiagWarning, Summary: "The variables were not checked",
-			Detail: "This stops the load that is running, whichever targets they point at. " + reasonNotCompared(err),
+			Detail: "This stops the load that is running, whichever targets they point at. " +
+				workspace.NameInCommands(reasonNotCompared(err), w.NameForMessages()),
 		}}
 	}
 	return p, nil

@@ -19,6 +19,8 @@ type BackendOverride struct {
 	state.Backend
 	// NamedBy says where Backend.Workspace comes from.
 	NamedBy NameSource
+	// ServersByFlag is set if Backend.URLs come from -backend, and not from the environment.
+	ServersByFlag bool
 	// Embedded selects the store in the data folder.
 	Embedded bool
 }
@@ -127,7 +129,8 @@ func (w *Workspace) OtherBackends() (flags []string) {
 			flags = append(flags, BackendFlags(b))
 		}
 	}
-	if w.Backend.Shared() && len(w.EmbeddedWithAgents()) > 0 {
+	namedByFlag := w.Override.ServersByFlag || w.Override.NamedBy == NamedByFlag
+	if w.Backend.Shared() && namedByFlag && len(w.EmbeddedWithAgents()) > 0 {
 		flags = append(flags, "-backend embedded")
 	}
 	return flags

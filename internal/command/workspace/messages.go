@@ -7,7 +7,8 @@ import (
 
 // quotedCommand matches a command between backquotes that acts on a workspace.
 var quotedCommand = regexp.MustCompile(
-	"`simload (plan|apply|destroy|halt|status|dashboard|runs|report|samples|compare|pool|lease|repair)\\b[^`\n]*`")
+	"`simload (validate|plan|apply|destroy|halt|status|dashboard|runs|report|samples|compare|pool|lease|repair)" +
+		"\\b[^`\n]*`")
 
 // NameInCommands adds -workspace to each command that a message quotes, so that it acts on the same workspace in any
 // shell. Messages come from agents and stored records too, which do not know how the user chose the workspace. It

@@ -116,12 +116,23 @@ function notice(tone, ...content) {
   return html("p", { class: `notice ${tone}` }, content);
 }
 
+/** Returns the workspace's name, or "" if it is the default or not known yet. */
+function workspaceName() {
+  const name = live.workspace?.name ?? "";
+  return name === "default" ? "" : name;
+}
+
+/** Returns a command for this workspace, in quotes. @param {string} name */
+function quotedCommand(name) {
+  return `“simload ${name}${workspaceName() && ` -workspace ${workspaceName()}`}”`;
+}
+
 /** @param {ApiError} error */
 function connectionNotice(error) {
   const since = live.lastResponseAt ? ` This page is as it was at ${formatTime(live.lastResponseAt)}.` : "";
   const advice = {
-    unreachable: " Run “simload dashboard” to see the result, or “simload halt” to stop any load.",
-    unauthorized: " “simload dashboard” prints a new one.",
+    unreachable: ` Run ${quotedCommand("dashboard")} to see the result, or ${quotedCommand("halt")} to stop any load.`,
+    unauthorized: ` ${quotedCommand("dashboard")} prints a new one.`,
   }[error.code];
   return notice("warn", error.message, advice, since);
 }
@@ -161,14 +172,13 @@ function liveRun(view) {
   }
   if (error || live.connectionError) return [emptyMessage("This run cannot be shown. ", error?.message)];
   if (!live.workspace || selectedRunId()) return [emptyMessage("Loading…")];
-  return [card("No run yet", "", emptyMessage("“simload apply” starts one, and it shows here."))];
+  return [card("No run yet", "", emptyMessage(`${quotedCommand("apply")} starts one, and it shows here.`))];
 }
 
 /** Sets the page's title, and shows the workspace's name in the header, unless it is the default. */
 function drawTitle() {
   const report = selectedRun()?.report;
-  const name = live.workspace?.name;
-  const workspace = name === "default" ? "" : name;
+  const workspace = workspaceName();
   const run = report && `${report.simulation} ${report.result === "running" ? report.phase : report.result}`;
   document.title = [run, workspace, "simload"].filter(Boolean).join(" · ");
   render(byId("workspace-name"), workspace ? [` / ${workspace}`] : []);

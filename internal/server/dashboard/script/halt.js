@@ -28,7 +28,7 @@ async function halt() {
   drawHaltButton();
   const message = await answer.then(
     ({ confirmed }) => (confirmed ? "" : haltUnconfirmed),
-    (error) => `The halt was not confirmed. ${asApiError(error).message} Run “simload halt”.`,
+    (error) => `The halt was not confirmed. ${asApiError(error).message} Run ${quotedCommand("halt")}.`,
   );
   halting.pending--;
   halting.problem = message ? { message, runs: runningRuns().map((r) => r.run) } : null;
