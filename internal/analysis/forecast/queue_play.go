@@ -171,7 +171,7 @@ func (c *clusterPlay) chanceOfFull(q *queueState, puts, room float64) float64 {
 	load := puts / room
 	k := (float64(q.Capacity) + math.Sqrt(clients) + clients*max(1-load, 0)) / burst
 	switch {
-	case k >= smallQueue:
+	case k >= smallQueue || load > 1 && math.Pow(load, -k) < tolerance: // once it has filled, it is never empty
 		return 0
 	case math.Abs(load-1) < 1e-6:
 		return 1 / (k + 1)

@@ -25,10 +25,12 @@ var dotEscape = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 var (
 	dotShapes = map[string]string{
 		"start": ", shape=oval", "end": ", shape=oval", "fail": ", shape=octagon, color=firebrick",
+		"queue": ", shape=cylinder",
 	}
 	dotStyles = [...]string{
 		failureArrow: ", style=dashed, color=firebrick",
 		callArrow:    ", style=dotted, color=royalblue, penwidth=2",
+		queueArrow:   ", color=darkgreen, penwidth=2",
 	}
 )
 
@@ -47,6 +49,9 @@ func (g *Graph) DOT() string {
 			fmt.Fprintf(&b, "    %s [label=%s%s]\n", n.ID, label(n.lines()...), dotShapes[n.Kind])
 		}
 		b.WriteString("  }\n")
+	}
+	for _, n := range g.queues {
+		fmt.Fprintf(&b, "  %s [label=%s%s]\n", n.ID, label(n.lines()...), dotShapes[n.Kind])
 	}
 	for _, e := range g.arrows {
 		fmt.Fprintf(&b, "  %s -> %s [label=%s%s]\n", e.from, e.to, label(e.label), dotStyles[e.style])
@@ -73,7 +78,7 @@ var mermaidEscape = func() *strings.Replacer {
 
 var (
 	mermaidShapes = map[string]string{"step": "[%s]", "start": "([%s])", "end": "([%s])", "fail": "{{%s}}"}
-	mermaidArrows = [...]string{flowArrow: "-->", failureArrow: "-.->", callArrow: "==>"}
+	mermaidArrows = [...]string{flowArrow: "-->", failureArrow: "-.->", callArrow: "==>", queueArrow: "==>"}
 )
 
 // Mermaid returns the graph as a Mermaid flowchart.
@@ -87,6 +92,9 @@ func (g *Graph) Mermaid() string {
 			fmt.Fprintf(&b, "    %s"+mermaidShapes[n.Kind]+"\n", n.ID, label(n.lines()...))
 		}
 		b.WriteString("  end\n")
+	}
+	for _, n := range g.queues {
+		fmt.Fprintf(&b, "  %s[(%s)]\n", n.ID, label(n.lines()...))
 	}
 	for _, e := range g.arrows {
 		line := mermaidArrows[e.style]

@@ -21,7 +21,10 @@ import (
 // Graph is the nodes and edges of some behaviors, independent of the output format.
 type Graph struct {
 	clusters []*cluster
-	// arrows are what DOT and Mermaid draw: the behaviors' edges, without duplicates, and the calls between behaviors.
+	// queues belong to no behavior.
+	queues []Node
+	// arrows are what DOT and Mermaid draw: the behaviors' edges, without duplicates, the calls between behaviors, and
+	// the puts and takes.
 	arrows []arrow
 }
 
@@ -42,7 +45,7 @@ type Behavior struct {
 // Node is a step, or where a behavior starts or ends.
 type Node struct {
 	ID string `json:"id"`
-	// Kind is "start", "step", "end" or "fail".
+	// Kind is "start", "step", "end" or "fail". Outside a Behavior it may be "queue".
 	Kind string `json:"kind"`
 	// Step is a step's key in metrics.FlowFigures.Steps, and empty for other kinds.
 	Step string `json:"step,omitempty"`
@@ -74,12 +77,13 @@ const (
 	// failureArrow is on_failure or on_timeout.
 	failureArrow
 	callArrow
+	queueArrow
 )
 
 // New builds the graph of the named behaviors and those that they call, or of all if names is empty.
 // The configuration must have compiled without errors.
 func New(cfg *hclspec.Config, names []string) (*Graph, error) {
-	b := builder{source: newSource(cfg), clusters: map[string]*cluster{}}
+	b := builder{source: newSource(cfg), clusters: map[string]*cluster{}, queueIDs: map[string]string{}}
 	declared := slices.Sorted(maps.Keys(b.behaviors))
 	if len(names) == 0 {
 		names = declared
@@ -121,6 +125,7 @@ type builder struct {
 	source
 	graph    Graph
 	clusters map[string]*cluster
+	queueIDs map[string]string
 }
 
 func (b *builder) addArrow(a arrow) {
@@ -159,6 +164,7 @@ func (b *builder) addBehavior(name string) string {
 	for _, step := range steps {
 		eb.addCallAndFailureEdges(step)
 		eb.addSuccessEdges(step)
+		b.addQueueArrows(step, eb.steps[step.Name()])
 	}
 	return start
 }

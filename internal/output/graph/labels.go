@@ -52,7 +52,8 @@ func (s source) doEntryLabel(e hcl.Expression) string {
 		return kind + "." + name
 	}
 	action := s.actions[name]
-	if terms := joinNonEmpty(s.clause("for each of ", action, "for_each"), s.conditionLabel(action)); terms != "" {
+	terms := joinNonEmpty(s.clause("for each of ", action, "for_each"), s.conditionLabel(action))
+	if terms = strings.Trim(terms+"; "+s.queueLabel(action), "; "); terms != "" {
 		return name + " (" + terms + ")"
 	}
 	return name
