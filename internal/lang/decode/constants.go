@@ -189,7 +189,7 @@ func (d *Decoder) LenientEntries(e hcl.Expression) (entries []Entry) {
 	}
 	for _, item := range object.Items {
 		name, _ := d.blockEntryKey(item.KeyExpr)
-		entries = append(entries, Entry{Name: name, Value: item.ValueExpr})
+		entries = append(entries, Entry{Name: name, Range: item.KeyExpr.Range(), Value: item.ValueExpr})
 	}
 	return entries
 }
