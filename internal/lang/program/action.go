@@ -70,7 +70,7 @@ type Effects struct {
 	Outcomes []NamedExpr
 	Measures []NamedExpr
 	Put      []Put
-	// Credentials holds the paths to the parts of the result that Set or Put keeps, and that are later sent as credentials.
+	// Credentials holds the paths to the parts of the result that Set or Put keeps, and are later sent as credentials.
 	Credentials []Path
 }
 

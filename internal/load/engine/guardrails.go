@@ -28,7 +28,8 @@ func (e *Engine) configureGuardrails(r *run, at time.Duration) {
 		if g.Probe == nil {
 			r.guardrailWindows = append(r.guardrailWindows, g.Window)
 		} else if r.share.Has(0) {
-			s := revision.NewScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, r.params[""].Latest(), r.sharedStates)
+			spec := &program.Population{Name: g.Name, Client: g.Probe}
+			s := revision.NewScript(r, rev, spec, r.params[""].Latest(), r.sharedStates)
 			s.Auxiliary, s.Providers = "guardrail."+g.Name, r.neededProviders
 			p := newManualPopulation(s, new(metrics.Sessions))
 			p.probe = &probe{population: p}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/override"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/queue"
 	"github.com/simload/simload/internal/metrics"
@@ -332,7 +333,13 @@ behavior "help" {
   }
   step "s" { do = [action.help] }
 }`,
-		simulation: "duration = \"20s\"\npopulation \"helpers\" {\nbehaviors = { help = 1 }\nclients = 1\ntotal_sessions = 1\n}",
+		simulation: `
+duration = "20s"
+population "helpers" {
+  behaviors      = { help = 1 }
+  clients        = 1
+  total_sessions = 1
+}`,
 	}.String(), "take = { issue = queue.issues }", "take = { issue = queue.issues, user = pool.users }", 1)
 	return startRestoring(t, source, numbering())
 }
@@ -462,7 +469,9 @@ func TestAnUpdateResizesAQueueAndKeepsItsValues(t *testing.T) {
 
 func TestAnUpdateAddsAndRemovesATake(t *testing.T) {
 	without := tracker{reviewer: `step "s" { do = [action.other] }`, developers: "arrivals = 0", reviewers: "clients = 2"}
-	with := tracker{developers: "arrivals = 1\ntotal_sessions = 2", reviewers: "clients = 2", simulation: `duration = "1h"`}
+	with := tracker{
+		developers: "arrivals = 1\ntotal_sessions = 2", reviewers: "clients = 2", simulation: `duration = "1h"`,
+	}
 	w := start(t, strings.Replace(without.String(), "[action.file]", "[action.other]", 1), numbering())
 	w.until(time.Second)
 	w.update(simulation(t, with.String()))
@@ -477,26 +486,51 @@ func TestAnUpdateAddsAndRemovesATake(t *testing.T) {
 	balanced(t, sum, "issues")
 }
 
+func TestAHoldLeavesWaitingTakersWaiting(t *testing.T) {
+	w := start(t, tracker{developers: "arrivals = 1", reviewers: "clients = 3"}.String(), numbering())
+	w.until(2 * time.Second)
+	w.engine.overrideNow(w.now, testRun, override.Request{Hold: true})
+	w.until(6 * time.Second)
+	w.engine.overrideNow(w.now, testRun, override.Request{})
+	w.until(8200 * ms)
+	sum := w.drain()
+	same(t, "the closed issues", w.paths("review"), issuePaths(int(balanced(t, sum, "issues").Put))...)
+	equal(t, "interrupted sessions", sum.Sessions.Interrupted, 3)
+}
+
+func TestOneSeedGivesOneResultWithAQueue(t *testing.T) {
+	play := func() (requests []string) {
+		w := start(t, tracker{
+			review: "percent = 70\njson = self.id", simulation: `duration = "5s"`,
+			reviewer:   "step \"close\" {\ndo = [action.review]\nthink = exponential(\"50ms\")\n}",
+			developers: "arrivals = 100\nspacing = \"poisson\"", reviewers: "clients = 9",
+		}.String(), numbering())
+		w.finish()
+		for _, r := range w.log {
+			requests = append(requests, fmt.Sprint(r.at, r.Path, string(r.JSON)))
+		}
+		return requests
+	}
+	same(t, "the requests", play(), play()...)
+}
+
 func TestAQueueLastsAsLongAsARunUsesIt(t *testing.T) {
 	takers := tracker{developers: "clients = 0", reviewers: "clients = 0"}
 	w := start(t, takers.String(), numbering())
-	file := func(id string) {
-		rev := w.bind(simulation(t, tracker{developers: "clients = 1\ntotal_sessions = 3", reviewers: "clients = 0"}.String()))
+	runAnother := func(id string, c tracker) {
+		rev := w.bind(simulation(t, c.String()))
 		w.engine.Prepare(w.now, id, 1, rev)
 		w.engine.Start(w.now, StartOptions{ID: id, Start: w.now, Share: traffic.AllShards()}, rev)
 		w.until(w.now + time.Second)
 	}
-	file("first")
+	runAnother("first", tracker{developers: "clients = 1\ntotal_sessions = 3", reviewers: "clients = 0"})
 	takers.reviewers = "clients = 1\ntotal_sessions = 2"
 	w.update(simulation(t, takers.String()))
 	q := w.finish().Queue["issues"]
 	same(t, "put, taken and left", []int64{q.Put, q.Taken, q.Left}, 0, 2, 1)
 
 	w.finishing = true
-	rev := w.bind(simulation(t, tracker{developers: "clients = 1\ntotal_sessions = 1", reviewers: "clients = 1"}.String()))
-	w.engine.Prepare(w.now, "next", 1, rev)
-	w.engine.Start(w.now, StartOptions{ID: "next", Start: w.now, Share: traffic.AllShards()}, rev)
-	w.until(w.now + time.Second)
+	runAnother("next", tracker{developers: "clients = 1\ntotal_sessions = 1", reviewers: "clients = 1"})
 	same(t, "the closed issues", w.paths("review"), "/1", "/2", "/4")
 }
 

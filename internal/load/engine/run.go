@@ -25,11 +25,11 @@ type StartOptions struct {
 	Share traffic.Share
 }
 
-// These are declared in package revision, and are part of the engine's interface.
-type (
-	Revision = revision.Revision
-	Binding  = revision.Binding
-)
+// Revision is a simulation as of one apply, as the engine is given it.
+type Revision = revision.Revision
+
+// Binding says where the calls of one of a Revision's actions go.
+type Binding = revision.Binding
 
 type script = revision.Script[*run]
 

@@ -42,7 +42,8 @@ func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	specs := rev.Simulation.Shared
 	states, clients := make([][]value.Value, len(specs)), make([]*sharedClient, len(specs))
 	for i, spec := range specs {
-		s := revision.NewScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
+		one := &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}
+		s := revision.NewScript(r, rev, one, nil, states)
 		s.Auxiliary, s.SeedName, s.Providers = "client."+spec.Name, "client."+spec.SeedName, r.neededProviders
 		clients[i] = e.sharedClientFor(s)
 		states[i] = clients[i].state
