@@ -99,7 +99,7 @@ func (q *queue) mayHold(a *knownAgent) bool {
 		slices.ContainsFunc(q.users, func(r *run) bool { return r.Phase != state.Starting && r.isActive(a.ID) })
 }
 
-// readHoldings adds up the live agents' holdings. Once all are fresh, it charges a run with any values that are missing.
+// readHoldings adds up the live agents' holdings. Once all are fresh, it charges a run with any missing values.
 func (c *Coordinator) readHoldings(q *queue) {
 	missing := q.Ledger.Departed
 	q.polled, q.held, q.inTransit, q.ownerHeld = true, 0, 0, 0
@@ -125,9 +125,13 @@ func (c *Coordinator) readHoldings(q *queue) {
 	}
 }
 
-// charge adds missing values to one run, so that the sum over the runs is right. It prefers a run that has a gap, and
-// then one that has put values. That run gets a gap if it has none, and after a loss so does each that has started.
+// charge adds missing values to one run that has started, so that the sum over the runs is right. It prefers a run that
+// has a gap, and then one that has put values. That run gets a gap if it has none, and after a loss so do the others.
 func (q *queue) charge(missing int64) {
+	started := slices.DeleteFunc(slices.Clone(q.users), func(r *run) bool { return r.Phase == state.Starting })
+	if len(started) == 0 {
+		return
+	}
 	rank := func(r *run) (rank int) {
 		if len(r.Gaps) > 0 {
 			rank += 2
@@ -137,13 +141,13 @@ func (q *queue) charge(missing int64) {
 		}
 		return rank
 	}
-	charged := slices.MaxFunc(q.users, func(a, b *run) int { return rank(a) - rank(b) })
+	charged := slices.MaxFunc(started, func(a, b *run) int { return rank(a) - rank(b) })
 	q.Ledger.Missing += missing
 	q.Ledger.Charges = withEntry(q.Ledger.Charges, charged.ID, q.Ledger.Charges[charged.ID]+missing)
 	charged.setQueueAccount(q, q.ownerHeld)
-	for _, r := range q.users {
+	for _, r := range started {
 		r.changed = true
-		if len(r.Gaps) == 0 && (r == charged || missing > 0 && r.Phase != state.Starting) {
+		if len(r.Gaps) == 0 && (r == charged || missing > 0) {
 			r.noteQueueGap("an agent was lost while it had values of queue." + q.name)
 		}
 	}

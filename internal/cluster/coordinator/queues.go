@@ -107,8 +107,8 @@ func (c *Coordinator) updateQueues() {
 	}
 }
 
-// mustAwaitQueueUser reports whether a run may not start yet, because it shares a queue with a run that is being stopped
-// or that it follows. It must not keep that run's values alive, since they may be meant for another target.
+// mustAwaitQueueUser reports whether a run may not start yet, because it shares a queue with a run that is being
+// stopped or that it follows. It must not keep that run's values, which may be meant for another target.
 func (c *Coordinator) mustAwaitQueueUser(r *run) bool {
 	if r.Phase != state.Starting {
 		return false

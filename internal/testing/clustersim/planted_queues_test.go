@@ -44,14 +44,11 @@ var plantedQueueBugs = []struct {
 	{valuesCounted, "a value's age begins anew on each agent", edit{
 		"cluster/sharedqueue/batch.go", "now.Add(-item.Age)", "now",
 	}},
-	{noValueLost, "an agent leaves without handing its values over", edit{
-		linkFile, "return q.closing && !q.IsOwner() && len(q.puts)+q.values.len()+len(q.given) == 0 &&\n\t\t",
-		"return true || ",
+	{noValueLost, "a former owner discards its values", edit{
+		"cluster/sharedqueue/flush.go", "if l == nil && (mustHandOver",
+		"if mustHandOver { q.values = ordered{} }\nif l == nil && (mustHandOver",
 	}},
-	{noValueLost, "a handover is discarded", edit{
-		"cluster/sharedqueue/flush.go", "q.begin(l, Returned, q.values.takeOldest(q.values.len()))",
-		"q.values.takeOldest(q.values.len())",
-	}},
+	{noValueLost, "what an agent passed on before it left is forgotten", edit{linkFile, "q.toGone += l.net", ""}},
 	{withinCapacity, "the capacity is ignored", edit{queueFile, "if i >= room ||", "if i >= room+1000 ||"}},
 	{withinCapacity, "a queue drops before it is full", edit{
 		queueFile, "room := q.status.Capacity -", "room := q.status.Capacity/500 -",

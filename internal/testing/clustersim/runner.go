@@ -49,8 +49,8 @@ type template struct{ run, action string }
 func newRunner(p *process, id node.RunnerID) *runner {
 	r := &runner{
 		process: p, id: id, name: fmt.Sprint(p.name, ".", p.serial), epoch: p.clock(), stepAt: traffic.Never,
-		agent: p.agent, replies: make([][]call.Reply, 1),
-		engine: engine.New(engine.Options{Epoch: p.clock(), RemoteQueues: !p.embedded}), gate: deadline.Gate{Deadline: p.deadline},
+		agent: p.agent, replies: make([][]call.Reply, 1), gate: deadline.Gate{Deadline: p.deadline},
+		engine: engine.New(engine.Options{Epoch: p.clock(), RemoteQueues: !p.embedded}),
 	}
 	r.provider = &provider{runner: r}
 	return r
