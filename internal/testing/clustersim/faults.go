@@ -129,9 +129,27 @@ func (w *world) planFaults() {
 		sometimes(2, func() { w.onLedgerSave = inject })
 		sometimes(6, w.leaseAsOtherTool)
 	}
+	if w.shape.queue.capacity > 0 {
+		if w.oneIn(2) {
+			kinds[0] = faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == "leave" })]
+		}
+		sometimes(2, func() {
+			if owner := w.queueOwner(); owner != nil {
+				inject(owner)
+			}
+		})
+	}
 	if w.shape.onBreach != "" {
 		sometimes(2, w.target.startFailing)
 	}
+}
+
+// queueOwner returns the machine of the agent that the latest run's record names as the queue's owner, or nil.
+func (w *world) queueOwner() *machine {
+	if spec := w.latestSpec(); spec != nil {
+		return w.machineOf[w.store.Run(spec).Queues[queueName].Owner]
+	}
+	return nil
 }
 
 // heal ends every fault of the cluster, and replaces the agents that are down, are leaving or have a wrong clock.

@@ -48,7 +48,7 @@ var plantedQueueBugs = []struct {
 		"cluster/sharedqueue/flush.go", "if l == nil && (mustHandOver",
 		"if mustHandOver { q.values = ordered{} }\nif l == nil && (mustHandOver",
 	}},
-	{noValueLost, "what an agent passed on before it left is forgotten", edit{linkFile, "q.toGone += l.net", ""}},
+	{valuesAddUp, "what an agent passed on before it left is forgotten", edit{linkFile, "q.toGone += l.net", ""}},
 	{withinCapacity, "the capacity is ignored", edit{queueFile, "if i >= room ||", "if i >= room+1000 ||"}},
 	{withinCapacity, "a queue drops before it is full", edit{
 		queueFile, "room := q.status.Capacity -", "room := q.status.Capacity/500 -",

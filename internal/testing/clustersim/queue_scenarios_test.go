@@ -10,8 +10,6 @@ import (
 
 func firstRun(w *world) *state.Run { return w.store.Runs[w.target.runs[0].id] }
 
-func queueOwner(w *world) *machine { return w.machineOf[firstRun(w).Queues[queueName].Owner] }
-
 // otherThan returns a machine that is none of the given ones.
 func otherThan(w *world, machines ...*machine) *machine {
 	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return !slices.Contains(machines, m) })]
@@ -38,7 +36,7 @@ var queueScenarios = []scenario{
 		name: "a queue goes from owner to owner as each leaves", shape: "queue between simulations", skews: threeAgents,
 		script: func(w *world) {
 			for i := range 4 {
-				w.schedule(time.Duration(i)*2*time.Second, func() { queueOwner(w).leave(500 * ms) })
+				w.schedule(time.Duration(i)*2*time.Second, func() { w.queueOwner().leave(500 * ms) })
 			}
 			expectLoss(w, false)
 		},
@@ -46,20 +44,20 @@ var queueScenarios = []scenario{
 	{
 		name: "a queue's new owner leaves during the handover", shape: "long queue", skews: threeAgents,
 		script: func(w *world) {
-			first := queueOwner(w)
+			first := w.queueOwner()
 			first.slowUntil = w.now + 300*ms
 			first.leave(time.Second)
-			w.schedule(w.between(5*ms, 400*ms), func() { queueOwner(w).leave(time.Second) })
+			w.schedule(w.between(5*ms, 400*ms), func() { w.queueOwner().leave(time.Second) })
 			expectLoss(w, false)
 		},
 	},
 	{
 		name: "a queue keeps its values when the leader dies", shape: "long queue", skews: threeAgents, level: 9,
 		script: func(w *world) {
-			owner := queueOwner(w)
+			owner := w.queueOwner()
 			leader(w).process.dead = true
 			w.schedule(faultPhase-w.now, func() {
-				if status := firstRun(w).Queues[queueName]; queueOwner(w) != owner || status.Ledger.Missing > 2*9 {
+				if status := firstRun(w).Queues[queueName]; w.queueOwner() != owner || status.Ledger.Missing > 2*9 {
 					w.fail("the script", "the queue is %+v", status)
 				}
 			})
@@ -69,7 +67,7 @@ var queueScenarios = []scenario{
 		name: "a queue's loss outlasts the leader that counted it", shape: "queue between simulations", level: 9,
 		skews: []time.Duration{0, skewLimit, -skewLimit, 0},
 		script: func(w *world) {
-			w.schedule(time.Second, func() { queueOwner(w).process.dead = true })
+			w.schedule(time.Second, func() { w.queueOwner().process.dead = true })
 			w.schedule(w.timeout+4*time.Second, func() { leader(w).leave(time.Second) })
 			expectLoss(w, true)
 		},
@@ -78,14 +76,14 @@ var queueScenarios = []scenario{
 		name: "a run waits to learn that its queue's owner died at its end", shape: "timed with a queue", level: 13,
 		skews: threeAgents,
 		script: func(w *world) {
-			owner := queueOwner(w)
+			owner := w.queueOwner()
 			w.schedule(untilEnd(w)+w.between(0, grace), func() { owner.process.dead = true })
 		},
 	},
 	{
 		name: "a halt does not wait for a queue's dead owner to be replaced", shape: "long queue", skews: threeAgents,
 		script: func(w *world) {
-			owner := queueOwner(w)
+			owner := w.queueOwner()
 			owner.process.dead = true
 			w.schedule(500*ms, w.halt)
 			w.schedule(800*ms, func() {
@@ -103,7 +101,7 @@ var queueScenarios = []scenario{
 		name: "a frozen agent reports values after a run has lost them", shape: "queue that outlasts a simulation",
 		skews: threeAgents, level: 13,
 		script: func(w *world) {
-			m := otherThan(w, leader(w), queueOwner(w))
+			m := otherThan(w, leader(w), w.queueOwner())
 			w.schedule(w.between(0, time.Second), func() { m.frozenUntil = faultPhase })
 		},
 	},
