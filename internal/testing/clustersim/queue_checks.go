@@ -106,10 +106,14 @@ func (w *world) lives() (lives []*life) {
 }
 
 // checkUsage compares what a run's agents counted with what they did. Without gaps, the only leeway is for a reply or
-// a call that the end of the run cut off. With gaps, the agents that did not finish may also have counted too little.
+// a call that the end of the run cut off. With gaps, an agent that did not finish may also have counted too little.
+// So may one with a gap of its own, since a reply that comes to a dropped client puts nothing.
 func (w *world) checkUsage(u *usage) {
 	hasGaps := len(u.record.Gaps) > 0
-	isCounted := func(p participant) bool { return !hasGaps || u.totals.Progress[p.agent].Stage == state.StageDone }
+	isCounted := func(p participant) bool {
+		last := u.totals.Progress[p.agent]
+		return !hasGaps || last.Stage == state.StageDone && len(last.Gaps) == 0
+	}
 	var leastPut, mostPut, leastTaken, mostTaken int64
 	var ages time.Duration
 	for _, v := range w.target.values {
