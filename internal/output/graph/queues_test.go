@@ -35,7 +35,8 @@ behavior "buy" {
 	}
 	for text, wants := range map[string][]string{
 		g.DOT(): {
-			`q0 [label="queue.orders", shape=cylinder]`, `q1 [label="queue.shop[\"eu\"].own"`, `q2 [label="queue.shop[\"us\"].own"`,
+			`q0 [label="queue.orders", shape=cylinder]`,
+			`q1 [label="queue.shop[\"eu\"].own"`, `q2 [label="queue.shop[\"us\"].own"`,
 			`q0 -> b0_step0 [label="take"`, `b1_step0 -> q0 [label="put"`, `b2_step0 -> q0 `, `b2_step0 -> q2 `,
 			"do ship (takes from orders)",
 		},

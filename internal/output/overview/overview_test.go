@@ -25,7 +25,11 @@ locals {
   limits = { get = 5, "odd ${"$"}{name}" = -1.5 }
   both   = { open = 7, hidden = var.secret }
 }
-action "http_request" "get" { bearer = "written-token" }
+queue "q" {}
+action "http_request" "get" {
+  bearer = "written-token"
+  put    = { q = var.secret }
+}
 behavior "b" {
   step "s" {
     do   = [action.get]
@@ -61,6 +65,7 @@ simulation "s" {
   }
   threshold "filed" { condition = metrics.count < tonumber(file("${each.key}.txt")) }
   threshold "open" { condition = "${metrics.count}" != "${local.both.open}" }
+  threshold "queued" { condition = metrics.queue.q.left < 6 }
   threshold "hidden" { condition = metrics.count < local.both.hidden }
 }`
 
@@ -90,7 +95,7 @@ func TestAnOverviewJudgesAndDrawsLikeItsConfiguration(t *testing.T) {
 		}
 	}
 	thresholds := got.CompileThresholds()
-	if len(thresholds) != 8 {
+	if len(thresholds) != 9 {
 		t.Fatalf("got %d thresholds", len(thresholds))
 	}
 	for i, threshold := range thresholds {
@@ -108,7 +113,8 @@ func wantSameVerdicts(t *testing.T, got, want *program.Threshold) {
 		t.Errorf("%s reads %v, want %v", got.Name, got.Condition.Reads(), want.Condition.Reads())
 	}
 	for _, count := range "45678" {
-		figures := value.Parse(strings.ReplaceAll(`{"count":N,"action":{"get":{"count":N}}}`, "N", string(count)))
+		const summary = `{"count":N,"action":{"get":{"count":N}},"queue":{"q":{"left":N}}}`
+		figures := value.Parse(strings.ReplaceAll(summary, "N", string(count)))
 		held, err := got.Condition.StrictBool(&expr.Env{Result: figures})
 		wanted, wantedErr := want.Condition.StrictBool(&expr.Env{Result: figures})
 		if held != wanted || (err == nil) != (wantedErr == nil) {

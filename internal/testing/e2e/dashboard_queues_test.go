@@ -37,7 +37,8 @@ func (b *browser) wantQueueOf(w *workspace) {
 	b.t.Helper()
 	terminal := strings.Join(strings.Fields(w.run(exitOK, "report").String()), " ")
 	c := b.texts(`table[aria-label="Queues"] tbody tr > *`)
-	wantContains(b.t, "the terminal", terminal, strings.Join([]string{c[0], c[1], c[2], c[3], c[5], c[7], c[8], c[9]}, " "))
+	row := []string{c[0], c[1], c[2], c[3], c[5], c[7], c[8], c[9]} // the columns that the terminal has too
+	wantContains(b.t, "the terminal", terminal, strings.Join(row, " "))
 	const timeline = "embeddedRun.timeline"
 	equal(b.t, "the last depth on the chart", fmt.Sprint(evaluate[int](b, timeline+".queues.tickets.depth.at(-1)")), c[5])
 	put := evaluate[int](b, fmt.Sprintf(

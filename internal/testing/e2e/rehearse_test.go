@@ -73,3 +73,38 @@ func TestRehearsingSeedsPrintsACommandThatReplaysTheFailure(t *testing.T) {
 	w.write("main.sim.hcl", strings.Replace(doubleCharge, "  mock {", "  # {", 1))
 	w.run(exitError, inputs...).complains("Missing mock", "main.sim.hcl line 10", "mock { result = { body = ... } }")
 }
+
+func TestARehearsalFailsIfASimulationThatSharesItsQueueDoes(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("main.sim.hcl", watchedQueue+`
+behavior "ask" {
+  step "open" { do = [action.open_ticket] }
+}
+simulation "customers" {
+  duration = "10s"
+  population "p" {
+    behaviors = { ask = 1 }
+    arrivals  = 20
+  }
+  threshold "errors" { condition = metrics.queue.tickets.put == 200 }
+}
+simulation "staff" {
+  duration = "10s"
+  population "p" {
+    behaviors = { support = 1 }
+    clients   = 1
+  }
+  threshold "errors" { condition = metrics.queue.tickets.age_ms.max < 1000 }
+}`)
+	c := w.run(exitFailed, "rehearse", "-seed", "1")
+	c.prints("PASSED  simulation.customers", "FAILED  simulation.staff")
+	equal(t, "a second time", w.run(exitFailed, "rehearse", "-seed", "1").stdout.String(), c.stdout.String())
+	result := decode[struct {
+		Result, Reason string
+		Partners       []struct{ Simulation string }
+	}](w.run(exitFailed, "rehearse", "customers", "-json"))
+	equal(t, "the reason", result.Result+": "+result.Reason, "failed: in simulation.staff, threshold errors did not hold")
+	equal(t, "the partner", result.Partners[0].Simulation, "staff")
+	w.target.wantUntouched()
+}
