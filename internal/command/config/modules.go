@@ -35,7 +35,7 @@ func (r recorder) lockedCheckout(repository hclspec.Repository) (string, error) 
 	return checkout, err
 }
 
-// verifyCheckouts reports each checkout that was edited. That reads all its files, so Read, which a halt uses, does not.
+// verifyCheckouts reports each checkout that was edited. That takes time, so Read, which a halt uses, does not do it.
 func verifyCheckouts(sources *store.Sources) (diags hcl.Diagnostics) {
 	for _, checkout := range slices.Compact(slices.Sorted(maps.Values(sources.Checkouts))) {
 		if checkout == "" {
@@ -43,7 +43,8 @@ func verifyCheckouts(sources *store.Sources) (diags hcl.Diagnostics) {
 		}
 		if err := modulecache.Verify(checkout); err != nil {
 			diags = diags.Append(&hcl.Diagnostic{
-				Severity: hcl.DiagError, Summary: "Fetched module was changed", Detail: "Modules cannot be used: " + err.Error() + ".",
+				Severity: hcl.DiagError, Summary: "Fetched module was changed",
+				Detail: "Modules cannot be used: " + err.Error() + ".",
 			})
 		}
 	}

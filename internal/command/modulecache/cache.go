@@ -1,5 +1,5 @@
-// Package modulecache keeps the files of the git repositories that modules come from, in the data folder. `simload init`
-// fetches them with the git command. Every other command only finds them, by the commit in the lock file.
+// Package modulecache keeps the files of the git repositories that modules come from, in the data folder.
+// `simload init` fetches them with git. Every other command only finds them, by the commit in the lock file.
 package modulecache
 
 import (

@@ -120,8 +120,8 @@ func (c *compiler) compileRole(simCtx *simulationContext, block *hclspec.Block) 
 	if behavior == nil {
 		return nil
 	}
-	r := &program.Role{Population: workload.NewPopulation(behavior.LocalName()), ForcedExits: map[*program.Step]program.Exit{}}
-	r.Repeats = c.Bool(block, "repeat")
+	r := &program.Role{Population: workload.NewPopulation(behavior.LocalName())}
+	r.Repeats, r.ForcedExits = c.Bool(block, "repeat"), map[*program.Step]program.Exit{}
 	if block.Type == "client" {
 		r.Name = block.Name()
 	}

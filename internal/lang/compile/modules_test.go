@@ -87,7 +87,8 @@ behavior "b" {
 		"outer.same.api http.billing"+get, "outer.same.image http.cdn"+get,
 		"outer.swapped.api http.canary"+get, "outer.swapped.image http.billing"+get,
 		"plain.api http"+get, "plain.image http.cdn"+get)
-	if routed := prog.Simulation("outer.own").Routes[0].Providers; len(routed) != 1 || routed["http.billing"].Name != "http.canary" {
+	routed := prog.Simulation("outer.own").Routes[0].Providers
+	if len(routed) != 1 || routed["http.billing"].Name != "http.canary" {
 		t.Errorf("the route has %v", routed)
 	}
 }
@@ -191,8 +192,8 @@ output "pools" { value = pool.riders }`,
 		}
 		got = append(got, line)
 	}
-	wantLines(t, got, `p["a"] city["a"].riders["x"]  3 first city["a"].book`, `p["b"] city["b"].riders["x"]  3 city["b"].book`,
-		`q["x"] city["a"].riders["x"] ramp 2 first city["a"].book`)
+	wantLines(t, got, `p["a"] city["a"].riders["x"]  3 first city["a"].book`,
+		`p["b"] city["b"].riders["x"]  3 city["b"].book`, `q["x"] city["a"].riders["x"] ramp 2 first city["a"].book`)
 }
 
 func TestConditionsInAModuleReadItsOwnFigures(t *testing.T) {
@@ -295,7 +296,8 @@ simulation "s" {
 	}
 	wantLines(t, append(got, requestsOf(t, prog.Simulations[0])...),
 		`s["one"] p0 1`, `s["two"] p0 2`, `s["two"] p1 3`, "b 0 c done", "b 1 done done", "c 10 done done",
-		`send queue {"topic":"t","part":[{"name":"first","retain":true},{"name":"xx0","retain":true},{"name":"yy0","retain":true}]}`)
+		`send queue {"topic":"t","part":[{"name":"first","retain":true},`+
+			`{"name":"xx0","retain":true},{"name":"yy0","retain":true}]}`)
 }
 
 func TestSecretsAreFoundInModulesAndDynamicBlocks(t *testing.T) {

@@ -179,8 +179,8 @@ func (l *loader) checkGenerated(dynamic *Block, count int) bool {
 	l.generatedBytes += count * (at.End.Byte - at.Start.Byte)
 	if l.generatedCount > limit.GeneratedBlocks || l.generatedBytes > limit.ModuleBytes {
 		l.tooLarge = true
-		l.errorf(&dynamic.Range, "Too many dynamic blocks", "Dynamic blocks may generate %d blocks, with %d MiB of text in all.",
-			limit.GeneratedBlocks, limit.ModuleBytes>>20)
+		l.errorf(&dynamic.Range, "Too many dynamic blocks",
+			"Dynamic blocks may generate %d blocks, with %d MiB of text in all.", limit.GeneratedBlocks, limit.ModuleBytes>>20)
 	}
 	return !l.tooLarge
 }

@@ -45,8 +45,10 @@ var topLevel = &shape{blocks: map[string]*shape{
 		},
 		repeats: true,
 	},
-	"locals":   {allowsOthers: true, repeats: true},
-	"module":   {labels: nameLabel, required: []string{"source"}, optional: []string{"for_each", "providers"}, allowsOthers: true},
+	"locals": {allowsOthers: true, repeats: true},
+	"module": {
+		labels: nameLabel, required: []string{"source"}, optional: []string{"for_each", "providers"}, allowsOthers: true,
+	},
 	"output":   {labels: nameLabel, required: []string{"value"}, optional: []string{"description", "sensitive"}},
 	"provider": {labels: nameLabel, allowsOthers: true},
 	"action":   {labels: []string{"type", "name"}, optional: ActionArguments, blocks: actionBlocks, allowsOthers: true},

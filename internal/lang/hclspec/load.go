@@ -20,7 +20,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 	if len(invalid) > 0 {
 		// Load again without the invalid values, so that they cause no further errors.
 		l = load(fsys, opts, invalid)
-		l.validate()
+		_, _ = l.validate() // for the errors in the validation blocks themselves; it finds no new failure
 	}
 	return l.Config, append(l.diags, failures...)
 }

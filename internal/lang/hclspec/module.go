@@ -132,7 +132,8 @@ func (l *loader) declareOutputs(m *instance) {
 			}
 			return l.evaluate(e, cty.NilVal)
 		}
-		m.outputs.add(b.Name(), &constant{address: m.addressOf(b.Address()), definitions: []hcl.Expression{e}, compute: compute})
+		address := m.addressOf(b.Address())
+		m.outputs.add(b.Name(), &constant{address: address, definitions: []hcl.Expression{e}, compute: compute})
 	}
 }
 

@@ -49,7 +49,8 @@ func (l *loader) readPassedProviders(c *call) {
 	}
 	object, ok := e.(*hclsyntax.ObjectConsExpr)
 	if !ok {
-		l.errorf(e.Range().Ptr(), "Invalid value", "providers is an object that is written out, such as { http = http.billing }.")
+		l.errorf(e.Range().Ptr(), "Invalid value",
+			"providers is an object that is written out, such as { http = http.billing }.")
 		return
 	}
 	c.providers = map[string]*passedProvider{}

@@ -238,7 +238,7 @@ func (s scope) moduleStep(c chain, i int, src *source) (moduleStep, bool) {
 	case c.links[i+1].key != nil:
 		step.key = c.links[i+1].key
 		return step, true
-	case next == "module" || slices.Contains(AddressedTypes, next) || src.modules[step.name].declared["output"][next] != nil:
+	case next == "module", slices.Contains(AddressedTypes, next), src.modules[step.name].declared["output"][next] != nil:
 		s.errorf(&at, "Missing key", `%s has for_each, so name one instance, as in %[1]s["KEY"].%s.`, b.Address(), next)
 	default:
 		step.key = &hclsyntax.LiteralValueExpr{Val: cty.StringVal(next), SrcRange: c.links[i+1].at}

@@ -209,7 +209,7 @@ func (l *loader) convertValue(v *variable, source *valueSource) cty.Value {
 	return val
 }
 
-// validate checks the validation blocks of all variables. It returns the addresses of those that fail, and their errors.
+// validate checks the validation blocks of all variables. It returns the addresses of those that fail, with the errors.
 func (l *loader) validate() (invalid map[string]bool, failures hcl.Diagnostics) {
 	invalid = map[string]bool{}
 	for _, v := range l.allVariables {

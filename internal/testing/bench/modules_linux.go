@@ -137,7 +137,8 @@ func (b *bench) planSeconds(instances int, layout string) (float64, error) {
 	began := time.Now()
 	text, err := w.run("plan")
 	took := time.Since(began)
-	if last := fmt.Sprintf(`action.service["s%d"].order`, instances-1); err == nil && !strings.Contains(string(text), last) {
+	last := fmt.Sprintf(`action.service["s%d"].order`, instances-1)
+	if err == nil && !strings.Contains(string(text), last) {
 		err = fmt.Errorf("the plan lacks %s", last)
 	}
 	return took.Seconds(), err

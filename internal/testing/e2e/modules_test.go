@@ -150,7 +150,8 @@ behavior "visit" {
 
 func (r repository) git(args ...string) string {
 	r.t.Helper()
-	cmd := exec.Command("git", append([]string{"-C", r.dir, "-c", "user.name=t", "-c", "user.email=t@example.com"}, args...)...)
+	settings := []string{"-C", r.dir, "-c", "user.name=t", "-c", "user.email=t@example.com"}
+	cmd := exec.Command("git", append(settings, args...)...)
 	cmd.Env = append(baseEnv(), "GIT_CONFIG_GLOBAL="+os.DevNull)
 	return strings.TrimSpace(mustRun(r.t, cmd))
 }
@@ -262,7 +263,9 @@ func TestCompanyRunsStagingAndProductionSideBySide(t *testing.T) {
 		w.run(exitOK, "workspace", "new", name)
 		w.apply(exitOK, "-var=shoppers=40").says(name)
 	}
-	await(t, "invoices in both", func() bool { return min(totalsOf("staging").Invoices, totalsOf("production").Invoices) >= 5 })
+	await(t, "invoices in both", func() bool {
+		return totalsOf("staging").Invoices >= 5 && totalsOf("production").Invoices >= 5
+	})
 	for _, name := range []string{"staging", "production"} {
 		before := totalsOf(name).Invoices
 		await(t, "further invoices in "+name, func() bool { return totalsOf(name).Invoices > before })
