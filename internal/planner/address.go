@@ -113,7 +113,7 @@ func (d Desired) Validate(c Current) error {
 	for _, name := range sortedUnion(d.Dependencies, c.Dependencies) {
 		known = append(known, dependencyAddress(name))
 	}
-	if err := cmp.Or(d.checkPools(c), d.checkDependencies(c)); err != nil {
+	if err := cmp.Or(d.checkPools(c), d.checkMovedPools(c), d.checkDependencies(c)); err != nil {
 		return err
 	}
 	for _, address := range slices.Concat(d.Only, d.Replace) {

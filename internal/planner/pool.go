@@ -4,12 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // Pool is all that a plan compares of one pool, without secrets. An apply stores it for CurrentPool.Applied.
@@ -80,6 +82,37 @@ func newPool(want *Pool) line {
 	isOfCheck := func(ln line) bool { return strings.HasPrefix(ln.name, "check.") }
 	settings := slices.DeleteFunc(diffSettings("", nil, want.Settings), isOfCheck)
 	return line{action: Create, value: itemsText(len(want.Items.Keys)), children: settings}
+}
+
+// checkMovedPools rejects a pool with reuse = false that has been moved to another module after some of its items were
+// used. Its ledger is kept under its old name, so those items would be leased again.
+func (d Desired) checkMovedPools(c Current) error {
+	left := map[string][]string{} // the pools that the configuration no longer has, by their names in their modules
+	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
+		if _, wanted := d.Pools[name]; !wanted && c.Pools[name].Spent+c.Pools[name].Leased > 0 {
+			left[hclspec.LocalName(name)] = append(left[hclspec.LocalName(name)], name)
+		}
+	}
+	for _, name := range d.SelectedPools(c) {
+		want, wanted := d.Pools[name]
+		if _, applied := c.Pools[name]; applied || !wanted || !want.isSingleUse() {
+			continue
+		}
+		for _, oldName := range left[hclspec.LocalName(name)] {
+			old := c.Pools[oldName].Applied
+			shared := len(want.Items.Keys) - len(compareItems(old.Items, want.Items).added)
+			if shared > 0 && old.isSingleUse() {
+				return fmt.Errorf("%s has %s of %s, but not its record of which are spent, so those would be used again. "+
+					"Leave the pool where it was and pass it to the module as a variable, or give it only new items",
+					poolAddress(name), itemsText(shared), poolAddress(oldName))
+			}
+		}
+	}
+	return nil
+}
+
+func (p Pool) isSingleUse() bool {
+	return slices.ContainsFunc(p.Settings, func(s Setting) bool { return s.Name == "reuse" })
 }
 
 func diffChecks(old, next *Pool) []line {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
@@ -166,6 +167,9 @@ func Source(name string, file *hcl.File) []byte {
 	for _, m := range userInfo().FindAllSubmatchIndex(file.Bytes, -1) {
 		maskBytes(masked[m[4]:m[5]])
 	}
+	for _, m := range gitLogin().FindAllSubmatchIndex(file.Bytes, -1) {
+		maskBytes(masked[m[2]:m[3]])
+	}
 	if strings.HasSuffix(name, ".simvars") {
 		// Which of its variables are sensitive is not known until all the files have been read.
 		maskStrings(masked)
@@ -182,7 +186,7 @@ func Source(name string, file *hcl.File) []byte {
 		}
 		rest = rest[m[4]:]
 	}
-	for _, at := range slices.Concat(sensitiveDefaults(file.Body), exportHeaders(file.Body)) {
+	for _, at := range slices.Concat(sensitiveDefaults(file.Body), exportHeaders(file.Body), moduleVariables(file.Body)) {
 		maskStrings(at.SliceBytes(masked))
 	}
 	return masked
@@ -197,6 +201,26 @@ func sensitiveDefaults(body hcl.Body) (ranges []hcl.Range) {
 		attributes := block.Body.Attributes
 		if block.Type == "variable" && attributes["sensitive"] != nil && attributes["default"] != nil {
 			ranges = append(ranges, attributes["default"].Expr.Range())
+		}
+	}
+	return ranges
+}
+
+// gitLogin matches the user in the HTTP URL of a module's source, which is often a token.
+var gitLogin = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)"git::https?://([^\s"/]*)@`) })
+
+// moduleVariables returns where module blocks give values to variables. Only the module says which are sensitive, and
+// a misspelt name matches none.
+func moduleVariables(body hcl.Body) (ranges []hcl.Range) {
+	parsed, _ := body.(*hclsyntax.Body)
+	if parsed == nil {
+		return nil
+	}
+	for _, block := range parsed.Blocks {
+		for name, attr := range block.Body.Attributes {
+			if block.Type == "module" && name != "source" && name != "for_each" && name != "providers" {
+				ranges = append(ranges, attr.Expr.Range())
+			}
 		}
 	}
 	return ranges

@@ -116,6 +116,9 @@ func TestSourceMasksLiteralSecrets(t *testing.T) {
 	for _, c := range [][3]string{
 		{"a.simvars", "pw = \"open\nn = 3", "pw = \"****\n*****"},
 		{"a.sim.hcl", `json = { user = "ann", password = "open" }`, `json = { user = "ann", password = "****" }`},
+		{"a.sim.hcl", "module \"a\" {\nsource = \"./a\"\npn = \"open\"\n}",
+			"module \"a\" {\nsource = \"./a\"\npn = \"****\"\n}"},
+		{"a.sim.hcl", `source = "git::https://open@host/a"`, `source = "git::https://****@host/a"`},
 		{"a.sim.hcl", `bearer = "ab${state.x}"`, `bearer = "**${state.x}"`},
 		{"a.sim.hcl", `base_url = "ftp://ann:open@host"`, `base_url = "ftp://ann:****@host"`},
 		{"a.sim.hcl", "variable \"a\" {\ndefault = [\"open\"]\nsensitive = true\n}",

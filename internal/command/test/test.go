@@ -98,7 +98,7 @@ func chooseTests(tests []*program.Test, filters []string) ([]*program.Test, erro
 		for _, t := range tests {
 			// A malformed pattern matches nothing.
 			byName, _ := path.Match(pattern, t.Name)
-			if byFile, _ := path.Match(path.Clean(filter), t.File); byName || byFile {
+			if byFile, _ := path.Match(path.Clean(filter), t.File); byName || byFile || t.Name == filter {
 				chosen[t], found = true, true
 			}
 		}

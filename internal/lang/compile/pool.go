@@ -42,7 +42,7 @@ func (c *compiler) compilePool(i decode.Instance) *program.Pool {
 	defer c.UseConstants(i.Constants)()
 	b := i.Block
 	p := &program.Pool{
-		Name: b.Name(), Reuse: true, CheckSimulation: &program.Simulation{Grace: defaultGrace},
+		Name: b.Name(), LocalName: b.LocalName(), Reuse: true, CheckSimulation: &program.Simulation{Grace: defaultGrace},
 		DefaultLease:       c.DurationOr(b, "lease", rule.PositiveDuration, defaultLease),
 		RestoreConcurrency: int(c.CountOr(b, "restore_concurrency", maxParallel, defaultConcurrency)),
 	}

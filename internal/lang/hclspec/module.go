@@ -90,8 +90,8 @@ func (m *instance) depth() int {
 	return 1 + m.call.parent.depth()
 }
 
-// declareInstance declares the constants of an instance whose body is set, resolves the names in its blocks, and makes the
-// instances of the modules that it calls without for_each.
+// declareInstance declares the constants of an instance whose body is set, resolves the names in its blocks, and makes
+// the instances of the modules that it calls without for_each.
 func (l *loader) declareInstance(m *instance, declareVariables func(*instance)) {
 	m.variables, m.locals = l.newNamespace(m.rootName("var"), "variable"), l.newNamespace(m.rootName("local"), "local")
 	m.variables.open, m.locals.open = m.source.incomplete, m.source.incomplete

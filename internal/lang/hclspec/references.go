@@ -207,3 +207,15 @@ func WrittenAddress(blockType, name string) string {
 	}
 	return strings.TrimPrefix(address.String(), ".")
 }
+
+// LocalName returns a block's full name without the names of its modules.
+func LocalName(name string) (local string) {
+	t, _ := hclsyntax.ParseTraversalAbs([]byte(name), "", hcl.InitialPos)
+	local = name
+	for _, step := range t {
+		if attr, ok := step.(hcl.TraverseAttr); ok {
+			local = name[attr.SrcRange.Start.Byte+len("."):]
+		}
+	}
+	return local
+}

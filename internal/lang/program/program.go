@@ -69,7 +69,8 @@ func (p *Program) Dependency(name string) *Dependency {
 
 // Pool is a fixed set of items, with the checks that keep them healthy.
 type Pool struct {
-	Name string
+	// LocalName is Name without that of the pool's module.
+	Name, LocalName string
 	// Keys and Rows have one element for each item. A row is a JSON object.
 	Keys, Rows []string
 	// Sensitive names the columns that must not be shown; KeyIsSensitive says that the key is one.

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -102,7 +103,8 @@ func newLineage(r *run, name string, sessions *metrics.Sessions) *lineage {
 
 // newManualPopulation returns a population without a load model, whose clients the caller starts.
 func newManualPopulation(s *script, sessions *metrics.Sessions) *population {
-	p := &population{lineage: newLineage(s.Run, cmp.Or(s.SeedName, s.Auxiliary, s.Name), sessions), run: s.Run, script: s}
+	seedName := strings.TrimSuffix(s.Auxiliary, s.Name) + cmp.Or(s.LocalName, s.Name)
+	p := &population{lineage: newLineage(s.Run, seedName, sessions), run: s.Run, script: s}
 	p.current, p.end = p, traffic.Never
 	return p
 }

@@ -39,7 +39,7 @@ func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec
 	cache := e.cacheOf(spec.Name)
 	shared := e.attachShared(r, rev)
 	s := revision.NewScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, shared)
-	s.Auxiliary, s.Providers, r.grace = "pool."+spec.Name, r.neededProviders, 0
+	s.Auxiliary, s.LocalName, s.Providers, r.grace = "pool."+spec.Name, spec.LocalName, r.neededProviders, 0
 	if cache.restorer == nil || cache.restorer.population.run != r {
 		p := newManualPopulation(s, new(metrics.Sessions))
 		cache.restorer = &restorer{population: p, cache: cache}

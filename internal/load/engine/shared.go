@@ -44,7 +44,7 @@ func (e *Engine) attachShared(r *run, rev Revision) [][]value.Value {
 	for i, spec := range specs {
 		one := &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}
 		s := revision.NewScript(r, rev, one, nil, states)
-		s.Auxiliary, s.SeedName, s.Providers = "client."+spec.Name, "client."+spec.SeedName, r.neededProviders
+		s.Auxiliary, s.LocalName, s.Providers = "client."+spec.Name, spec.SeedName, r.neededProviders
 		clients[i] = e.sharedClientFor(s)
 		states[i] = clients[i].state
 		if !clients[i].up && clients[i].dependencies == nil {

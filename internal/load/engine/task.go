@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -88,7 +89,8 @@ func (w *Worker) taskEnv(t *task) *expr.Env {
 	env.State, env.Params, env.Shared = c.state, t.script.Params, t.script.Shared
 	env.Seed, env.Draw, env.Nonce = c.seed, t.draw, c.population.run.nonce
 	self := &env.Self // set in place, which is faster than copying a new one
-	self.ID, self.Session, self.Population, self.Run = c.id, c.session, t.script.Name, c.population.run.id
+	self.ID, self.Session, self.Run = c.id, c.session, c.population.run.id
+	self.Population = cmp.Or(t.script.LocalName, t.script.Name)
 	self.HasOrigin, self.Lat, self.Lon = t.script.Area != nil, c.lat, c.lon
 	self.Item, self.Behavior = value.Value{}, ""
 	if c.item != nil {

@@ -23,8 +23,9 @@ type Script[R any] struct {
 	// Auxiliary is set for a shared client, a probe or a pool check, as in "client.admin". Such traffic is counted under
 	// this name, separately from the load.
 	Auxiliary string
-	// SeedName is set for a shared client, whose random values depend on it and not on Auxiliary.
-	SeedName   string
+	// LocalName is set for a shared client or a pool check: Name without that of its module. It is self.population, and
+	// random values depend on it, so that moving the block into a module changes no request.
+	LocalName  string
 	generation int
 	Params     []value.Value
 	Shared     [][]value.Value

@@ -25,7 +25,7 @@ func requireGit(t *testing.T) {
 const movedBlocks = `
 client "admin" {
   shared = true
-  state  = { batch = random_int(1, 1000000) }
+  state  = { batch = "${self.population} ${random_int(1, 1000000)}" }
 }
 
 client "shopper" {
@@ -276,4 +276,26 @@ func TestCompanyRunsStagingAndProductionSideBySide(t *testing.T) {
 		equal(t, name+": failed actions", m.Failed, 0)
 	}
 	w.run(exitOK, "test").prints("shop.buys")
+}
+
+func TestMovingAPoolIntoAModuleSpendsNoItemTwice(t *testing.T) {
+	t.Parallel()
+	const coupons = `pool "coupons" {
+  items = [for code in range(FIRST, FIRST + 4) : { code = code }]
+  key   = "code"
+  reuse = false
+}`
+	w := newWorkspace(t)
+	w.write("pool.sim.hcl", strings.ReplaceAll(coupons, "FIRST", "0"))
+	w.apply(exitOK)
+	w.run(exitOK, "lease", "acquire", "coupons")
+	w.destroy()
+
+	w.write("pool.sim.hcl", "module \"shop\" {\n  source = \"./shop\"\n  for_each = { \"a.b\" = 1 }\n}")
+	w.write("shop/main.sim.hcl", strings.ReplaceAll(coupons, "FIRST", "2"))
+	w.apply(exitError).complains(`pool.shop["a.b"].coupons has 2 items of pool.coupons`)
+	w.write("shop/main.sim.hcl", strings.ReplaceAll(coupons, "FIRST", "4"))
+	w.apply(exitOK)
+	w.run(exitOK, "lease", "acquire", `shop["a.b"].coupons`)
+	w.destroy()
 }
