@@ -8,14 +8,30 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 )
 
-func simulationAddresses(name string) []string { return instanceAddresses(simulationAddress(""), name) }
+func simulationAddresses(name string) []string {
+	return append(blockAddresses("simulation", name), moduleAddresses(name)...)
+}
+
+// blockAddresses returns the addresses of a top-level block: by its full name, and as a module's caller writes it.
+func blockAddresses(blockType, name string) []string {
+	return slices.Concat(instanceAddresses(blockType+"."+name), instanceAddresses(hclspec.WrittenAddress(blockType, name)))
+}
+
+// moduleAddresses returns the addresses that select a block by a module that it is in.
+func moduleAddresses(name string) (addresses []string) {
+	for _, module := range hclspec.ModuleAddresses(name) {
+		addresses = append(addresses, instanceAddresses(module)...)
+	}
+	return addresses
+}
 
 func populationAddresses(simulation, name string) (addresses []string) {
-	for _, s := range simulationAddresses(simulation) {
-		addresses = append(addresses, instanceAddresses(s+"."+populationPrefix, name)...)
+	for _, s := range blockAddresses("simulation", simulation) {
+		addresses = append(addresses, instanceAddresses(s+"."+populationPrefix+name)...)
 	}
 	return addresses
 }
@@ -63,7 +79,9 @@ func (d Desired) simulationNames(c Current) []string {
 	return sortedUnion(desiredOrScheduled, c.Simulations)
 }
 
-func poolAddresses(name string) []string { return instanceAddresses(poolAddress(""), name) }
+func poolAddresses(name string) []string {
+	return append(blockAddresses("pool", name), moduleAddresses(name)...)
+}
 
 // SelectedPools returns the sorted names of the pools, desired or current, that -target lets a plan change.
 func (d Desired) SelectedPools(c Current) []string {
@@ -116,10 +134,11 @@ func (d Desired) Validate(c Current) error {
 	if err := cmp.Or(d.checkPools(c), d.checkMovedPools(c), d.checkDependencies(c)); err != nil {
 		return err
 	}
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	for _, address := range slices.Concat(d.Only, d.Replace) {
 		if !slices.Contains(known, address) {
-			hint := cmp.Or(suggest.Hint(address, known), ` An address is dependency.NAME, pool.NAME, simulation.NAME or `+
-				`simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
+			hint := cmp.Or(suggest.Hint(address, known), ` An address is dependency.NAME, module.NAME, pool.NAME, `+
+				`simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
 			return fmt.Errorf("%s matches no pool, simulation or population.%s", address, hint)
 		}
 	}
@@ -157,9 +176,8 @@ func (d Desired) scopeNotes(c Current) (notes []string) {
 }
 
 // instanceAddresses returns the addresses that select a for_each instance: NAME["key"] and NAME.
-func instanceAddresses(prefix, name string) []string {
-	base, _, _ := strings.Cut(name, "[")
-	return slices.Compact([]string{prefix + name, prefix + base})
+func instanceAddresses(address string) []string {
+	return slices.Compact([]string{address, hclspec.WithoutKey(address)})
 }
 
 func simulationAddress(name string) string { return "simulation." + name }

@@ -126,3 +126,9 @@ func Lookup(ctx *hcl.EvalContext, root string) (cty.Value, bool) {
 	}
 	return cty.NilVal, false
 }
+
+// TerraformHints says what to write in place of the root names that only Terraform has. Each starts with a space.
+var TerraformHints = map[string]string{
+	"terraform": " The workspace's name is simload.workspace.",
+	"path":      " The name of a file is always relative to the file that mentions it, so leave path.module out.",
+}

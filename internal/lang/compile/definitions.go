@@ -328,6 +328,9 @@ func (c *compiler) describeValue(name string, e hcl.Expression, escapePath bool)
 	} else {
 		s.Text = c.SourceText(e)
 		digestInputs = append([]string{s.Text}, c.valuesRead(e)...)
+		if name == "condition" {
+			s.Text = c.ConditionText(e)
+		}
 	}
 	var files []string
 	for file, sum := range c.files {
@@ -356,7 +359,7 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 	var values []string
 	for _, v := range c.ConstantsRead(e) {
 		v, _ = v.UnmarkDeep()
-		if converted, err := expr.FromCty(decode.WithBlockNames(v)); err == nil {
+		if converted, err := expr.FromCty(hclspec.ReferencesAsText(v)); err == nil {
 			values = append(values, converted.String())
 		}
 	}

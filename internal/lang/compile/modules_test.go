@@ -346,3 +346,87 @@ simulation "s" {
 		}
 	}
 }
+
+func TestReferencesAsKeysAndOptionalModules(t *testing.T) {
+	prog := mustBuildFiles(t, map[string]string{
+		"main.sim.hcl": `
+queue "jobs" {}
+module "m" {
+  source   = "./m"
+  for_each = { a = 1 }
+  jobs     = queue.jobs
+}
+locals { off = length(module.m) > 1 ? [module.m["b"].action.work] : [] }
+behavior "own" {
+  step "s" { do = concat(local.off, false ? [module.m["b"].action.work] : [module.m["a"].action.work]) }
+}
+simulation "s" {
+  population "merged" {
+    behaviors = merge({ (module.m["a"].behavior.b) = 2 }, { own = 1 })
+    clients   = 1
+  }
+  population "looped" {
+    behaviors = { for m in module.m : m.b => 1 }
+    clients   = 1
+  }
+  dynamic "threshold" {
+    for_each = { jobs = queue.jobs }
+    content { condition = metrics.queue[threshold.value].put == 7 }
+  }
+}`,
+		"m/main.sim.hcl": `
+variable "jobs" {}
+action "http_request" "work" {
+  take = { job = var.jobs }
+  put  = { for q in [var.jobs] : q => 1 }
+}
+behavior "b" {
+  step "s" { do = [action.work] }
+}
+simulation "s" {
+  population "p" {
+    behaviors = { b = 1 }
+    clients   = 1
+  }
+  threshold "jobs" { condition = metrics.queue[var.jobs].put == 7 }
+}
+output "b" { value = behavior.b }`,
+	})
+	var got []string
+	env := &expr.Env{Result: value.Parse(`{"queue": {"jobs": {"put": 7}}}`)}
+	for _, sim := range prog.Simulations {
+		for _, p := range sim.Populations {
+			for _, w := range p.Mix {
+				a := w.Behavior.Steps[0].Do[0].Actions[0]
+				got = append(got, fmt.Sprint(p.Name, " ", w.Behavior.Name, " ", w.Weight, " ", a.Name, " ", a.Put[0].Queue.Name))
+			}
+		}
+		jobs := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == "jobs" })]
+		for _, compiled := range []*program.Threshold{jobs, condition.FromStored(jobs.Stored())} {
+			if holds, err := compiled.Condition.Bool(env); !holds {
+				t.Errorf("the threshold of %s does not hold: %v", sim.Name, err)
+			}
+		}
+	}
+	wantLines(t, got, `p m["a"].b 1 m["a"].work jobs`, `looped m["a"].b 1 m["a"].work jobs`,
+		`merged m["a"].b 2 m["a"].work jobs`, `merged own 1 m["a"].work jobs`)
+}
+
+func TestAParamThatHoldsASecretIsSensitive(t *testing.T) {
+	sim := mustBuild(t, `
+variable "key" { default = "s3cr3t-text" }
+action "http_request" "a" { bearer = var.key }
+behavior "b" {
+  step "s" { do = [action.a] }
+}
+simulation "s" {
+  params = { a = { note = "it is ${var.key}" }, b = "plain text" }
+  population "p" {
+    behaviors = { b = 1 }
+    clients   = 1
+  }
+}`).Simulations[0]
+	if !slices.Equal(sim.ParamSensitive, []bool{true, false}) {
+		t.Errorf("got %v", sim.ParamSensitive)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // Fold returns the value of e if it is constant, and reports no diagnostics. HCL's evaluator alone cannot decide that:
@@ -139,15 +140,36 @@ func (d *Decoder) objectEntries(name string, e hcl.Expression, s expr.Scope) ([]
 	if e == nil {
 		return nil, true
 	}
-	readKey := d.ConstantKey
-	if name == "behaviors" || name == "put" { // their keys name blocks
-		readKey = d.blockEntryKey
+	entries, ok := d.SplitObject(e)
+	if !ok && (name == "behaviors" || name == "put") { // their keys name blocks
+		var known bool
+		entries, ok, known = d.splitByBlock(e)
+		if !known {
+			return nil, false
+		}
 	}
-	entries, ok := d.splitObject(e, readKey)
 	if !ok {
 		d.ReportWrongShape(name, e, s, "an object whose names are known before the run, such as { name = value }")
 	}
 	return entries, ok
+}
+
+// splitByBlock is SplitObject for an object whose keys may be references. known is false if a key is unknown.
+func (d *Decoder) splitByBlock(e hcl.Expression) (entries []Entry, ok, known bool) {
+	if object, isLiteral := syntax.Unwrap(e).(*hclsyntax.ObjectConsExpr); isLiteral {
+		isUnknown := func(item hclsyntax.ObjectConsItem) bool {
+			key, _ := d.evalReference(item.KeyExpr)
+			return !key.IsKnown()
+		}
+		entries, ok = d.splitObject(e, d.blockEntryKey)
+		return entries, ok, ok || !slices.ContainsFunc(object.Items, isUnknown)
+	}
+	if !hclspec.NamesBlocks(e, hclspec.AddressedTypes...) {
+		return nil, false, true
+	}
+	v, _ := d.evalReference(e)
+	entries, ok = d.SplitObject(literal(v, e.Range()))
+	return entries, ok, v.IsWhollyKnown()
 }
 
 // ReportWrongShape reports that e is not the list or object that want describes. It ignores an unknown value.

@@ -93,7 +93,7 @@ func (d *Decoder) WrittenOut(e hcl.Expression) (resolved hcl.Expression, known b
 	case !v.IsWhollyKnown():
 		d.ErrorCount++ // so that callers treat what they compile as incomplete
 		return nil, false
-	case failure != "" && d.mentions(e, hclspec.AddressedTypes...):
+	case failure != "" && (d.mentions(e, hclspec.AddressedTypes...) || len(d.ConstantsRead(e)) > 0):
 		d.Errorf(e.Range(), "Invalid reference", "This cannot be evaluated.%s", failure)
 		return nil, false
 	}
@@ -139,14 +139,11 @@ func referenceExpr(blockType, name string, at hcl.Range) hclsyntax.Expression {
 // BlockName returns the full name of the block that an entry's key gives: as a name in the module where it is written,
 // or as a reference.
 func (d *Decoder) BlockName(blockType string, entry Entry) string {
-	if name, isReference := strings.CutPrefix(entry.Name, referenceKey(blockType, "")); isReference {
+	if name, isReference := strings.CutPrefix(entry.Name, hclspec.ReferenceText(blockType, "")); isReference {
 		return name
 	}
 	return d.Config.ModuleAt(entry.Range) + entry.Name
 }
-
-// referenceKey returns the name of an entry whose key is a reference, as in put = { (var.queue) = 1 }.
-func referenceKey(blockType, name string) string { return "(" + blockType + ") " + name }
 
 // blockEntryKey is ConstantKey, but also accepts a reference.
 func (d *Decoder) blockEntryKey(e hclsyntax.Expression) (string, bool) {
@@ -156,7 +153,7 @@ func (d *Decoder) blockEntryKey(e hclsyntax.Expression) (string, bool) {
 	}
 	v, _ := d.evalReference(key.Wrapped)
 	if blockType, name, ok := hclspec.Referenced(v); ok {
-		return referenceKey(blockType, name), true
+		return hclspec.ReferenceText(blockType, name), true
 	}
 	return d.ConstantKey(e)
 }
@@ -205,14 +202,18 @@ func (d *Decoder) withReferences(e hcl.Expression, blockTypes []string) *hcl.Eva
 // evalReference evaluates an expression that may refer to blocks. The value is unknown if a name is not declared.
 // On an error it is cty.False, and failure is a space and the reason, or "" if e reads a secret.
 func (d *Decoder) evalReference(e hcl.Expression) (v cty.Value, failure string) {
+	v, diags := limit.Evaluate(e, d.withReferences(e, hclspec.AddressedTypes))
 	for _, t := range e.Variables() {
-		name, ok := syntax.NameAt(t, 1)
-		if root := t.RootName(); ok && slices.Contains(hclspec.AddressedTypes, root) && d.Blocks[root][name] == nil {
-			d.FindBlock(root, name, t.SourceRange()) // reports the unknown name
+		name, named := syntax.NameAt(t, 1)
+		root, at := t.RootName(), t.SourceRange()
+		// A module's instance may be missing on the side of a ?: that is not taken. Its blocks' names have been checked.
+		isInInstance := strings.Contains(strings.TrimPrefix(name, d.Config.ModuleAt(at)), "[")
+		isMissing := named && slices.Contains(hclspec.AddressedTypes, root) && d.Blocks[root][name] == nil
+		if isMissing && (diags.HasErrors() || !isInInstance) {
+			d.FindBlock(root, name, at) // reports the unknown name
 			return cty.DynamicVal, ""
 		}
 	}
-	v, diags := limit.Evaluate(e, d.withReferences(e, hclspec.AddressedTypes))
 	switch {
 	case !diags.HasErrors():
 		v, _ = v.Unmark()
@@ -266,19 +267,4 @@ func (d *Decoder) PoolName(e hcl.Expression) (name string, known bool) {
 	d.Errorf(e.Range(), "Invalid use of a pool",
 		`Write pool.NAME here, without quotes, or pool.NAME["key"] for one that has for_each.%s`, failure)
 	return "", false
-}
-
-// WithBlockNames returns v with the address of each block that it refers to in place of the reference.
-func WithBlockNames(v cty.Value) cty.Value {
-	if !hclspec.HoldsReference(v.Type(), hclspec.AddressedTypes...) || !v.IsKnown() || v.IsNull() {
-		return v
-	}
-	if blockType, name, ok := hclspec.Referenced(v); ok {
-		return cty.StringVal(blockType + "." + name)
-	}
-	var keysAndValues []cty.Value
-	for key, element := range v.Elements() {
-		keysAndValues = append(keysAndValues, WithBlockNames(key), WithBlockNames(element))
-	}
-	return cty.TupleVal(keysAndValues)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // SourceText returns the source of e on one line, normalized so that layout and comments make no difference.
@@ -23,7 +24,10 @@ func (d *Decoder) ConditionText(e hcl.Expression) string {
 			continue
 		}
 		v, diags := t.TraverseAbs(d.Constants)
-		if !diags.HasErrors() && v.IsKnown() && !v.IsMarked() && v.Type().IsPrimitiveType() {
+		if diags.HasErrors() || v.ContainsMarked() {
+			continue
+		}
+		if v := hclspec.ReferencesAsText(v); v.IsKnown() && v.Type().IsPrimitiveType() {
 			start, end := t.SourceRange().Start.Byte-e.Range().Start.Byte, t.SourceRange().End.Byte-e.Range().Start.Byte
 			values[start] = replacement{end, hclwrite.TokensForValue(v)}
 		}

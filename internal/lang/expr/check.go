@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -129,7 +130,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 	v, exists := syntax.Lookup(c.constants, t.RootName())
 	if !exists && root != "var" && root != "local" {
 		c.errorf(t[0].SourceRange(), "Unknown name", "There is no value named %q here.%s", root,
-			suggest.Hint(root, c.rootNames()))
+			cmp.Or(syntax.TerraformHints[root], suggest.Hint(root, c.rootNames())))
 		return
 	}
 	if !exists {

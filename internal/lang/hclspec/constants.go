@@ -1,6 +1,7 @@
 package hclspec
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -30,6 +31,9 @@ type constant struct {
 	compute   func() cty.Value
 	value     cty.Value
 	computing bool
+	// missing is the error for reading a block of a module's instance that does not exist. It counts only if the value is
+	// needed, which it is not on the side of a ?: that is not taken.
+	missing hcl.Diagnostics
 }
 
 func fixed(v cty.Value) *constant { return &constant{value: v} }
@@ -166,7 +170,11 @@ func (l *loader) evaluate(e hcl.Expression, each cty.Value) cty.Value {
 	if !valid || l.stopped || l.tooLarge {
 		return cty.DynamicVal
 	}
+	evaluated := len(l.diags)
 	val := l.evaluateIn(e, ctx)
+	if missing := l.missingReads(e); len(missing) > 0 && len(l.diags) > evaluated {
+		l.diags = append(l.diags[:evaluated], missing...) // they say more than HCL's error
+	}
 	l.stopped = slices.ContainsFunc(l.diags[before:], limit.IsExceeded)
 	return val
 }
@@ -193,6 +201,9 @@ func (l *loader) contextFor(e hcl.Expression, each cty.Value) (*hcl.EvalContext,
 			if _, seen := read[root][name]; !seen {
 				read[root][name] = l.valueOf(ns.members[name], &at)
 			}
+			if ns.members[name].missing != nil {
+				delete(read[root], name)
+			}
 		default:
 			l.reportUnknownName(t, ns)
 			valid = false
@@ -206,6 +217,15 @@ func (l *loader) contextFor(e hcl.Expression, each cty.Value) (*hcl.EvalContext,
 	return ctx, valid
 }
 
+func (l *loader) missingReads(e hcl.Expression) (diags hcl.Diagnostics) {
+	for _, t := range e.Variables() {
+		for _, read := range l.constantsRead(t) {
+			diags = diags.Extend(read.missing)
+		}
+	}
+	return diags
+}
+
 // reportUnknownName reports a traversal that names no constant. ns is the namespace of its root, or nil.
 func (l *loader) reportUnknownName(t hcl.Traversal, ns *namespace) {
 	root, at := syntax.WrittenName(t.RootName()), t.SourceRange()
@@ -215,8 +235,9 @@ func (l *loader) reportUnknownName(t hcl.Traversal, ns *namespace) {
 		l.errorf(&at, "Value exists only while running", "Variables and locals are worked out once, before the run, "+
 			"so they cannot read %q. Use it in an action or a step.", root)
 	case ns == nil:
+		hint := suggest.Hint(root, append([]string{"var", "local", "module", "simload"}, AddressedTypes...))
 		l.errorf(&at, "Unknown name", "Only var, local, module, simload and the addresses of blocks can be read here, "+
-			"not %q.%s", root, suggest.Hint(root, append([]string{"var", "local", "module", "simload"}, AddressedTypes...)))
+			"not %q.%s", root, cmp.Or(syntax.TerraformHints[root], hint))
 	case name == "":
 		l.errorf(&at, "Incomplete reference", "Name one value, as in %s.NAME.", root)
 	case ns.noun == "attribute":

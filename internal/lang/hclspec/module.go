@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -245,9 +244,6 @@ func (l *loader) elementsOf(c *call) (map[string]cty.Value, bool) {
 	}
 	return elements, true
 }
-
-// InstanceSuffix returns what follows a block's name in the name of its instance for a key of for_each.
-func InstanceSuffix(key string) string { return "[" + strconv.Quote(key) + "]" }
 
 // instantiate makes one instance of a module block. suffix follows the block's name in the instance's.
 func (l *loader) instantiate(c *call, key, suffix string, each cty.Value) {

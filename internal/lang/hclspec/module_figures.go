@@ -1,7 +1,6 @@
 package hclspec
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -11,15 +10,13 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 )
 
-// figuresByBlock are the members of `metrics` whose keys are the names of blocks.
-var figuresByBlock = []string{"action", "behavior", "flow", "queue"}
+// figuresByBlock has the members of `metrics` whose keys are the names of blocks, each with the type of those.
+var figuresByBlock = map[string]string{"action": "action", "behavior": "behavior", "flow": "behavior", "queue": "queue"}
 
 // QualifyFigures changes a condition that is written in a module, so that metrics.action.login and the like read the
-// figures of the module's own blocks. prefix starts the full names of those blocks.
+// figures of the module's own blocks. prefix starts the full names of those blocks, and is "" outside a module.
+// A key may also be a reference, as in metrics.queue[var.orders].
 func QualifyFigures(e hclsyntax.Expression, prefix string) {
-	if prefix == "" {
-		return
-	}
 	syntax.Walk(e, func(n hclsyntax.Node) {
 		switch n := n.(type) {
 		case *hclsyntax.ScopeTraversalExpr:
@@ -44,9 +41,9 @@ func qualifySteps(e hclsyntax.Expression, steps hcl.Traversal, prefix string) {
 		member := c.figuresAt(len(c.links) - len(steps) + i - 1)
 		kind, block, _ := strings.Cut(name, ".")
 		switch {
-		case !named:
+		case !named, prefix == "":
 			continue
-		case slices.Contains(figuresByBlock, member):
+		case figuresByBlock[member] != "":
 			name = prefix + name
 		case (member == "apart" || member == "failures") && (kind == "action" || kind == "client"):
 			name = kind + "." + prefix + block
@@ -67,16 +64,22 @@ func (c chain) figuresAt(i int) string {
 	return c.nameAt(i)
 }
 
-// qualifiedKey returns a computed key of a collection, qualified if it names a block. A key that is a full name
+// qualifiedKey returns a computed key of a collection, as a full name if it names a block. A key that is a full name
 // already, as those of keys(metrics.action) are, stays as it is.
 func qualifiedKey(collection, key hclsyntax.Expression, prefix string) hclsyntax.Expression {
 	c, _ := chainOf(collection)
-	if !slices.Contains(figuresByBlock, c.figuresAt(len(c.links)-1)) {
+	blockType := figuresByBlock[c.figuresAt(len(c.links)-1)]
+	if blockType == "" {
 		return key
 	}
+	return trimmed(prefix+ReferenceText(blockType, ""), prefixed(prefix, trimmed(prefix, key)))
+}
+
+// trimmed returns the expression trimprefix(key, "PREFIX").
+func trimmed(prefix string, key hclsyntax.Expression) hclsyntax.Expression {
 	at := key.Range()
-	return prefixed(prefix, &hclsyntax.FunctionCallExpr{
+	return &hclsyntax.FunctionCallExpr{
 		Name: "trimprefix", NameRange: at, OpenParenRange: at, CloseParenRange: at,
 		Args: []hclsyntax.Expression{key, &hclsyntax.LiteralValueExpr{Val: cty.StringVal(prefix), SrcRange: at}},
-	})
+	}
 }

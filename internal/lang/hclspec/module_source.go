@@ -129,6 +129,10 @@ func (l *loader) findModule(b *Block, callers []caller) (folder string, names []
 	if e == nil || l.tooLarge {
 		return "", nil
 	}
+	if slices.Contains(AddressedTypes, b.Name()) {
+		l.errorf(&b.LabelRanges[0], "Reserved name", "%q is a type of block, so the full names of this module's blocks "+
+			"would read as addresses. Give the module another name, such as \"%[1]ss\".", b.Name())
+	}
 	at, text := e.Range(), literalText(e)
 	folder, err := l.moduleFolder(text, at.Filename)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -20,16 +19,30 @@ import (
 var AddressedTypes = []string{"action", "behavior", "client", "curve", "pool", "queue"}
 
 // referenceTypes holds the type of a reference to each of the AddressedTypes. The value is opaque, and wraps a name.
+// Where a string is needed, as in an object's key, it converts to its ReferenceText.
 var referenceTypes = func() map[string]cty.Type {
-	types, ops := map[string]cty.Type{}, &cty.CapsuleOps{
-		RawEquals: func(a, b any) bool { return *a.(*string) == *b.(*string) },
-		HashKey:   func(v any) string { return *v.(*string) },
-	}
-	for _, name := range AddressedTypes {
-		types[name] = cty.CapsuleWithOps(name, reflect.TypeFor[string](), ops)
+	types := map[string]cty.Type{}
+	for _, blockType := range AddressedTypes {
+		toText := func(v any, _ cty.Path) (cty.Value, error) {
+			return cty.StringVal(ReferenceText(blockType, *v.(*string))), nil
+		}
+		types[blockType] = cty.CapsuleWithOps(blockType, reflect.TypeFor[string](), &cty.CapsuleOps{
+			RawEquals: func(a, b any) bool { return *a.(*string) == *b.(*string) },
+			HashKey:   func(v any) string { return *v.(*string) },
+			ConversionFrom: func(to cty.Type) func(any, cty.Path) (cty.Value, error) {
+				if to != cty.String {
+					return nil
+				}
+				return toText
+			},
+		})
 	}
 	return types
 }()
+
+// ReferenceText returns a reference as a string, such as "queue.shop.orders". No module is named like a type of block,
+// so that is never a full name too.
+func ReferenceText(blockType, name string) string { return blockType + "." + name }
 
 // NewReference returns a reference to a block, or to one instance of it, by its full name.
 func NewReference(blockType, name string) cty.Value {
@@ -96,11 +109,17 @@ func (l *loader) declareReference(p blockPath, at hcl.Range) string {
 	}
 	name += p.name
 	if ns := l.namespaces[p.blockType]; ns.members[name] == nil {
-		ns.members[name] = &constant{address: p.blockType + "." + name, compute: func() cty.Value {
+		c := &constant{address: p.blockType + "." + name}
+		c.compute = func() cty.Value {
 			v, diags := l.followPath(p, nil, at)
-			l.diags = append(l.diags, diags...)
+			if len(p.modules) > 0 {
+				c.missing = diags
+			} else {
+				l.diags = append(l.diags, diags...)
+			}
 			return v
-		}}
+		}
+		ns.members[name] = c
 	}
 	return name
 }
@@ -186,36 +205,24 @@ func (r computedReference) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnosti
 	return r.loader.followPath(*r.blockPath, ctx, r.SrcRange)
 }
 
-// WrittenAddress returns the address with which the configuration's own folder refers to a block, given its full name.
-func WrittenAddress(blockType, name string) string {
-	t, _ := hclsyntax.ParseTraversalAbs([]byte(name), "", hcl.InitialPos)
-	var address strings.Builder
-	for i, step := range t {
-		text, _ := syntax.NameAt(t, i)
-		switch step := step.(type) {
-		case hcl.TraverseIndex:
-			address.WriteString(InstanceSuffix(text))
-			continue
-		case hcl.TraverseRoot:
-			text = step.Name
-		}
-		kind := "module"
-		if i == len(t)-1 {
-			kind = blockType
-		}
-		address.WriteString("." + kind + "." + text)
+// ReferencesAsText returns an unmarked value with each reference in it replaced by its ReferenceText.
+func ReferencesAsText(v cty.Value) cty.Value {
+	if !HoldsReference(v.Type(), AddressedTypes...) || !v.IsKnown() || v.IsNull() {
+		return v
 	}
-	return strings.TrimPrefix(address.String(), ".")
-}
-
-// LocalName returns a block's full name without the names of its modules.
-func LocalName(name string) (local string) {
-	t, _ := hclsyntax.ParseTraversalAbs([]byte(name), "", hcl.InitialPos)
-	local = name
-	for _, step := range t {
-		if attr, ok := step.(hcl.TraverseAttr); ok {
-			local = name[attr.SrcRange.Start.Byte+len("."):]
-		}
+	if blockType, name, ok := Referenced(v); ok {
+		return cty.StringVal(ReferenceText(blockType, name))
 	}
-	return local
+	if v.Type().IsObjectType() || v.Type().IsMapType() {
+		entries := map[string]cty.Value{}
+		for key, element := range v.Elements() {
+			entries[key.AsString()] = ReferencesAsText(element)
+		}
+		return cty.ObjectVal(entries)
+	}
+	var elements []cty.Value
+	for _, element := range v.Elements() {
+		elements = append(elements, ReferencesAsText(element))
+	}
+	return cty.TupleVal(elements)
 }

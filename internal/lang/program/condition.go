@@ -18,6 +18,7 @@ import (
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -126,7 +127,7 @@ func (w ConditionSyntax) withValues() string {
 			return ""
 		}
 		text.Write(w.File[copiedTo:at.Start.Byte])
-		text.WriteString("(" + string(hclwrite.TokensForValue(v).Bytes()) + ")")
+		text.WriteString("(" + string(hclwrite.TokensForValue(hclspec.ReferencesAsText(v)).Bytes()) + ")")
 		copiedTo = at.End.Byte
 	}
 	text.Write(w.File[copiedTo:w.Expr.Range().End.Byte])

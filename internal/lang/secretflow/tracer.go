@@ -92,6 +92,20 @@ func (tr *Tracer) listSecrets(sim *program.Simulation) {
 		}
 	}
 	sim.Secrets = found.Sorted()
+	markSecretParams(sim)
+}
+
+// markSecretParams marks the params that hold a secret, although they are not sent as a credential themselves.
+func markSecretParams(sim *program.Simulation) {
+	if len(sim.Params) == 0 {
+		return
+	}
+	secrets := redact.DropShort(sim.Secrets)
+	for slot, param := range sim.Params {
+		text := strings.Join(program.SecretTexts(param), "\n")
+		isInText := func(secret string) bool { return strings.Contains(text, secret) }
+		sim.ParamSensitive[slot] = sim.ParamSensitive[slot] || slices.ContainsFunc(secrets, isInText)
+	}
 }
 
 // HoldsSecrets reports whether the files or the variables of p contain any secret.
