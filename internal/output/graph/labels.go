@@ -53,7 +53,8 @@ func (s source) doEntryLabel(e hcl.Expression) string {
 	}
 	action := s.actions[name]
 	terms := joinNonEmpty(s.clause("for each of ", action, "for_each"), s.conditionLabel(action))
-	if terms = strings.Trim(terms+"; "+s.queueLabel(action), "; "); terms != "" {
+	terms = strings.Trim(terms+"; "+s.queueLabel(action), "; ")
+	if terms != "" {
 		return name + " (" + terms + ")"
 	}
 	return name
