@@ -46,6 +46,13 @@ const sharedQueueConfig = `
 		}
 	}`
 
+// secretVariable makes a configuration sealed.
+const secretVariable = `
+	variable "password" {
+		default   = "open sesame"
+		sensitive = true
+	}`
+
 // sharedQueueCost is what each round measured. The CPU time is for one value, and leaves out the providers.
 type sharedQueueCost struct{ values, messages, agentsMicros, storeMicros, ageMs series }
 
@@ -59,25 +66,37 @@ func (b *bench) sharedQueue() error {
 	if err := f.growTo(queueAgents); err != nil {
 		return err
 	}
-	c := sharedQueueCost{series{}, series{}, series{}, series{}, series{}}
+	plain, sealed := newSharedQueueCost(), newSharedQueueCost()
 	for round := range b.rounds {
-		if err := f.measureSharedQueue(c, round); err != nil {
+		if err := f.measureSharedQueue(plain, round, ""); err != nil {
+			return err
+		}
+		if err := f.measureSharedQueue(sealed, round, secretVariable); err != nil {
 			return err
 		}
 	}
-	const what = "a queue across three agents, "
+	b.judgeSharedQueue(plain, "a queue across three agents, ")
+	b.judgeSharedQueue(sealed, "the same, encrypted, ")
+	return nil
+}
+
+func newSharedQueueCost() sharedQueueCost {
+	return sharedQueueCost{series{}, series{}, series{}, series{}, series{}}
+}
+
+func (b *bench) judgeSharedQueue(c sharedQueueCost, what string) {
 	b.atLeast(c.values.describe(what+"values a second", "%.0f"), "%.0f", c.values.median(), wantedValues)
 	b.record(c.ageMs.describe(what+"the median age", "%.1f"), "%.1f ms", c.ageMs.median())
 	b.record(c.messages.describe(what+"the store's messages a second", "%.0f"), "%.0f", c.messages.median())
 	b.record(c.agentsMicros.describe(what+"the agents' CPU a value", "%.1f"), "%.1f µs", c.agentsMicros.median())
 	b.record(c.storeMicros.describe(what+"the store's CPU a value", "%.1f"), "%.1f µs", c.storeMicros.median())
-	return nil
 }
 
-func (f *fleet) measureSharedQueue(c sharedQueueCost, round int) error {
+func (f *fleet) measureSharedQueue(c sharedQueueCost, round int, extraBlocks string) error {
 	target := startValueLog()
 	defer target.Close()
-	w := f.newWorkspace(fmt.Sprintf(sharedQueueConfig, target.URL, agentVariable, offeredValues, clientsArg(queueTakers)))
+	config := fmt.Sprintf(sharedQueueConfig, target.URL, agentVariable, offeredValues, clientsArg(queueTakers))
+	w := f.newWorkspace(config + extraBlocks)
 	defer w.halt()
 	if _, err := w.run("apply", "-auto-approve", "-take-over"); err != nil {
 		return err

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/simload/simload/internal/testing/natstest"
 )
 
 // ticketPrefix begins every value in the queue.
@@ -58,7 +60,7 @@ simulation "main" {
 // helpdesk is a target that numbers the tickets that are filed, and counts how often each is closed.
 type helpdesk struct {
 	*fleet
-	// readable and unreadable count the batches with values, or of that size, that a listener on the store has seen.
+	// readable and unreadable count the batches with values that a listener on the store has seen.
 	readable, unreadable atomic.Int64
 
 	mu       sync.Mutex
@@ -179,17 +181,19 @@ func queueReportsWhatItsKilledOwnerHeld(t *testing.T, url string) {
 	if q := h.finalFigures(); q.Lost == 0 || q.Dropped > 0 || q.Put > h.filed || q.Taken > len(h.closed) {
 		t.Error("want some lost, none dropped, and no more put or taken than the target has")
 	}
-	if h.readable.Load() == 0 {
-		t.Error("the listener saw no value, although the configuration is not sealed")
-	}
 }
 
-func queueCapacityIsGlobal(t *testing.T, url string) {
+// The server has no password, so the configuration is not sealed.
+func TestAQueuesCapacityIsOfTheWholeCluster(t *testing.T) {
+	t.Parallel()
 	const capacity, takers = 5, 6
-	h := newFleet(t, noRaceBinary, url).startHelpdesk(capacity)
+	h := newFleet(t, noRaceBinary, natstest.Single(t, natstest.Options{}).URL()).startHelpdesk(capacity)
 	h.awaitClosing(h.members...)
 	h.run(exitFailed, "destroy", "-auto-approve").prints("queue.tickets was full")
 	if q := h.finalFigures(); q.Put != h.filed || q.Taken != len(h.closed) || q.Lost > 0 || q.Left > capacity+takers {
 		t.Error("want the target's counts, none lost, and no more left than fit")
+	}
+	if h.readable.Load() == 0 {
+		t.Error("the listener saw no value, although the configuration is not sealed")
 	}
 }

@@ -30,7 +30,6 @@ var (
 		{"pool through a frozen follower", noItemHasTwoHoldersAfterFreezing(follower)},
 		{"join and leave", agentsJoinAndLeaveWithoutAGap},
 		{"global pool", poolIsGlobal},
-		{"global queue", queueCapacityIsGlobal},
 		{"sealed queue whose owner leaves", sealedQueueOutlivesItsOwner},
 		{"queue whose owner is killed", queueReportsWhatItsKilledOwnerHeld},
 		{"global invariants", invariantsAreGlobal},
