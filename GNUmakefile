@@ -44,8 +44,8 @@ fuzz:
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:
-	go test -vet=off -race ./internal/agent ./internal/output/prometheus ./internal/output/otlp ./internal/plugin/host ./internal/output/webhook ./internal/load/runner ./internal/load/mailbox ./internal/cluster/store/... ./plugins/... ./providers/...
-	go test -vet=off -race -parallel 4 ./internal/testing/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt|EightWorkersNever'
+	go test -vet=off -race ./internal/agent ./internal/output/prometheus ./internal/output/otlp ./internal/plugin/host ./internal/output/webhook ./internal/load/runner ./internal/load/mailbox ./internal/load/queue ./internal/cluster/store/... ./plugins/... ./providers/...
+	go test -vet=off -race -parallel 4 ./internal/testing/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt|EightWorkersNever|ReviewersOnEight'
 
 # A cache that checkouts share gives findings with another checkout's paths, which no exclusion matches.
 lint:
