@@ -12,9 +12,9 @@ import (
 
 const (
 	queueAgents = 3
-	// offeredValues are put in each second. It is above wantedValues, so that the rate of puts is not the limit.
-	offeredValues, wantedValues = 15_000, 10_000
-	queueTakers                 = 300
+	// offeredValues are put in each second. More would only take CPU from the takers, since all share two cores.
+	offeredValues, wantedValues = 12_000, 10_000
+	queueTakers                 = 600
 )
 
 // Each value costs two requests: one whose success puts it, and one that carries it to the target.
