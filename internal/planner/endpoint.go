@@ -22,21 +22,23 @@ type Endpoint struct {
 // are nil if unknown, as in what the first release stored, and are then not compared.
 type Endpoints map[string][]Endpoint
 
-// webPorts are the default ports of the schemes whose path names a resource of a server, and not a server or database.
+// webPorts are the default ports of the web's schemes.
 var webPorts = map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}
 
-// IsWebURL reports whether only the host and the port of a URL say where load goes.
+// IsWebURL reports whether a URL is of HTTP or WebSocket.
 func IsWebURL(u *url.URL) bool { return webPorts[u.Scheme] != "" && u.Host != "" }
 
-// NewEndpoint returns the endpoint of a URL, a host or a host:port. Neither credentials nor a query make a difference,
-// nor the path of a web URL. A URL never equals a bare host, since a provider may list as allowed the host of its URL.
+// NewEndpoint returns the endpoint of a URL, a host or a host:port. Neither credentials nor a query make a difference.
+// A path does, since one gateway may serve /staging and /prod. A URL never equals a bare host, since a provider may
+// list as allowed the host of its URL.
 func NewEndpoint(address, text string) Endpoint {
 	key := strings.ToLower(address[strings.LastIndex(address, "@")+1:])
 	u, err := url.Parse(address)
 	switch {
 	case err != nil || u.Host == "":
 	case IsWebURL(u):
-		key = "//" + strings.ToLower(u.Hostname()) + " " + cmp.Or(u.Port(), webPorts[u.Scheme])
+		key = "//" + strings.ToLower(u.Hostname()) + " " + cmp.Or(u.Port(), webPorts[u.Scheme]) +
+			strings.TrimRight(u.Path, "/")
 	default:
 		key = u.Scheme + "://" + strings.ToLower(u.Host) + u.Path
 	}

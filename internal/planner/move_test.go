@@ -32,7 +32,7 @@ func TestWhatMovesALiveRun(t *testing.T) {
 	for _, c := range []struct{ old, next, want string }{
 		{"a=http://x", "a=http://y", "simulation.s [http://x] [http://y]; " + replaced},
 		{"a=http://x:1", "a=http://x:2", "simulation.s [http://x:1] [http://x:2]; " + replaced},
-		{"a=http://x", "a=http://me:pw@X:80/v2?q", unchanged},
+		{"a=http://x", "a=http://me:pw@X:80/?q", unchanged},
 		{"a=postgres://x/one", "a=postgres://x/two", "simulation.s [postgres://x/one] [postgres://x/two]; " + replaced},
 		{"a=http://x,x,y", "a=http://y,x,y", "simulation.s [http://x] [http://y]; " + replaced},
 		{"a=http://x b=http://y", "a=http://y b=http://x",

@@ -97,7 +97,7 @@ func (f endpointFinder) ofAction(a *program.Action, p *program.Provider,
 	switch {
 	case x == nil:
 	case f.envUnknown && x.Uses()&expr.Environment != 0:
-		mentioned = []planner.Endpoint{fromEnvironment(x, params)}
+		mentioned = []planner.Endpoint{fromEnvironment(x, params, hostOf)}
 	default:
 		absolute := appendURLs(nil, value.String(x.KnownStart(os.LookupEnv, params)), x.Sensitive())
 		if len(absolute) > 0 || f.hasUnsetVariables { // the URL may come from one of those
@@ -122,7 +122,7 @@ func (f endpointFinder) ofProvider(p *program.Provider) []planner.Endpoint {
 		if field.Target || field.Required && !marksTargets {
 			for _, x := range argumentExprs(p.Settings, field.Name) {
 				if x.Uses()&expr.Environment != 0 {
-					endpoints = append(endpoints, fromEnvironment(x, nil))
+					endpoints = append(endpoints, fromEnvironment(x, nil, hostAndPathOf))
 				}
 			}
 		}
@@ -152,16 +152,23 @@ func argumentExpr(args *program.Arguments, name string) *expr.Expr {
 func noEnvironment(string) (string, bool) { return "", false }
 
 // fromEnvironment returns an endpoint for an address that reads env(). It changes with the names of the variables, with
-// what the expression adds to the host, and with its fallback.
-func fromEnvironment(x *expr.Expr, params []value.Value) planner.Endpoint {
+// what the expression adds to them, and with its fallback. place returns the part of an address that counts.
+func fromEnvironment(x *expr.Expr, params []value.Value, place func(string) string) planner.Endpoint {
 	var names []string
 	reads := program.EnvReads(x.EnvReads(noEnvironment, params))
 	for _, name := range reads.Selection().Names {
 		names = append(names, reads.Label(name))
 	}
 	nameAsValue := func(name string) (string, bool) { return fmt.Sprintf("env-%x", name), true }
-	key := hostOf(x.KnownStart(nameAsValue, params)) + " " + hostOf(x.KnownStart(noEnvironment, params))
+	key := place(x.KnownStart(nameAsValue, params)) + " " + place(x.KnownStart(noEnvironment, params))
 	return planner.NewEndpoint(key, "(an address from env "+strings.Join(names, ", ")+")")
+}
+
+// hostAndPathOf is hostOf, followed by the target's path.
+func hostAndPathOf(target string) string {
+	target, _, _ = strings.Cut(target, "?")
+	_, path, _ := strings.Cut(target[strings.LastIndex(target, "@")+1:], hostOf(target))
+	return hostOf(target) + strings.TrimRight(path, "/")
 }
 
 // appendURLs adds the endpoints of the absolute URLs in a value, unless the list has them.
@@ -195,14 +202,23 @@ func appendURLs(list []planner.Endpoint, v value.Value, sensitive bool) []planne
 func endpointsIn(targets, constant []string, v program.Validation) (endpoints []planner.Endpoint) {
 	hosts, shown := hostsIn(targets, v), maskTargets(targets, v)
 	for i, target := range targets {
-		text := hosts[i]
-		if u, err := url.Parse(target); err == nil && u.Host != "" && text != redact.Masked {
-			text = u.Scheme + "://" + text
-			if !planner.IsWebURL(u) && shown[i] != redact.Masked && slices.Contains(constant, target) {
-				text += u.Path
-			}
+		u, err := url.Parse(target)
+		if err != nil || u.Host == "" {
+			endpoints = append(endpoints, planner.NewEndpoint(target, hosts[i]))
+			continue
 		}
-		endpoints = append(endpoints, planner.NewEndpoint(target, text))
+		if planner.IsWebURL(u) && v.Args != v.Provider.Settings {
+			u.Path = "" // an action's path names a resource, and not a target
+		}
+		path := strings.TrimRight(u.Path, "/")
+		if path != "" && (shown[i] == redact.Masked || !slices.Contains(constant, target)) {
+			path = "/" + redact.Masked
+		}
+		text := u.Scheme + "://" + hosts[i] + path
+		if hosts[i] == redact.Masked {
+			text = redact.Masked
+		}
+		endpoints = append(endpoints, planner.NewEndpoint(u.String(), text))
 	}
 	return endpoints
 }

@@ -87,6 +87,7 @@ variable "param" { default = "a" }
 variable "route" { default = "a" }
 variable "percent" { default = 0 }
 variable "path" { default = "" }
+variable "prefix" { default = "" }
 variable "hidden" {
   default   = null
   sensitive = true
@@ -94,7 +95,7 @@ variable "hidden" {
 locals { url = { a = var.a, b = var.b } }
 
 provider "http" {
-  base_url      = "${local.url[var.base]}${var.path}"
+  base_url      = "${local.url[var.base]}${var.prefix}"
   allowed_hosts = [trimprefix(var.a, "http://"), trimprefix(var.b, "http://")]
   headers       = { X-Path = var.path }
 }
@@ -161,7 +162,12 @@ func TestEveryWayToMoveLoadIsPlanned(t *testing.T) {
 	w.run(exitError, append([]string{"destroy"}, secretMove...)...).omits(strings.TrimPrefix(hidden.url, "http://"))
 
 	equal(t, "the plan for a path and a header", w.movesOf("-var", "path=/v2"), "update")
-	equal(t, "the plan for a path in env()", w.withEnv("TARGET="+a+"/v2").movesOf(), "update")
+	equal(t, "the plan for a final slash", w.movesOf("-var", "prefix=/"), "update")
+	equal(t, "the plan for a path in base_url", w.movesOf("-var", "prefix=/prod"),
+		fmt.Sprintf("replace; simulation.main [%s] [%[1]s/prod]", a))
+	w.run(exitError, "destroy", "-var", "prefix=/prod").complains(a + "/prod")
+	equal(t, "the plan for a path in env()", w.withEnv("TARGET="+a+"/prod").movesOf(),
+		fmt.Sprintf("replace; simulation.main [%s] [%[1]s/(sensitive)]", a))
 	equal(t, "the plan for a route's share", w.movesOf("-var", "percent=10"), "update")
 	other.wantUntouched()
 
@@ -187,7 +193,7 @@ func TestDestroyRefusesVariablesThatPointElsewhere(t *testing.T) {
 			"simulation.main sends to "+staging.url+", and the variables point at "+prod.url,
 			"\n  simload destroy -workspace staging\n")
 	}
-	w.run(exitOK, "plan", "-destroy", "-var", "url="+staging.url+"/v2").prints("- simulation.main")
+	w.run(exitOK, "plan", "-destroy", "-var", "url="+staging.url+"/").prints("- simulation.main")
 	w.withEnv("SIMLOAD_VAR_clients=9").run(exitOK, "plan", "-destroy").prints("- simulation.main")
 	staging.awaitMore()
 	equal(t, "on_stop before any destroy", staging.count("/stop"), 0)
@@ -248,7 +254,8 @@ provider "http" { base_url = "${env(var.name)}${var.path}" }`)
 	})
 	w.apply(exitOK)
 	equal(t, "the plan in another shell", w.withEnv("STAGING="+newTarget(t).url).movesOf(), "")
-	equal(t, "the plan for a path", w.movesOf("-var", "path=/v2"), "update")
+	equal(t, "the plan for a path", w.movesOf("-var", "path=/prod"),
+		"update; simulation.main [(an address from env STAGING)] [(an address from env STAGING)]")
 	equal(t, "the plan for another name", w.movesOf("-var", "name=PROD"),
 		"update; simulation.main [(an address from env STAGING)] [(an address from env PROD)]")
 	w.run(exitError, "destroy", "-var", "name=PROD").complains("simload destroy\n")
