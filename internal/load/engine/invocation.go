@@ -243,7 +243,7 @@ func (w *Worker) detach(v *invocation) {
 
 // recycle puts an invocation on the free list, once nothing refers to it.
 func (w *Worker) recycle(v *invocation) {
-	if v.done && len(v.calls) == 0 {
+	if v.done && len(v.calls) == 0 && v.items != nil {
 		w.giveBackTakenItems(v)
 	}
 	if v.done && !v.queued && len(v.calls) == 0 {
