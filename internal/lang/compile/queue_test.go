@@ -139,3 +139,18 @@ func TestAProviderKeepsItsOwnArgumentNamedPut(t *testing.T) {
 		t.Errorf("the simulation uses %d queues, and the provider gets %s", len(sim.Queues), sent)
 	}
 }
+
+func TestACredentialIsTracedThroughAModulesOwnQueue(t *testing.T) {
+	prog, diags := build(map[string]string{
+		"main.sim.hcl":      "queue \"q\" {}\nmodule \"shop\" { source = \"./shop\" }",
+		"shop/main.sim.hcl": passing("put = { q = result.json }", takeX+"bearer = let.x.key"),
+	})
+	if len(diags) > 0 {
+		t.Fatal(render(diags))
+	}
+	got := fmt.Sprint(prog.Simulation("shop.b_puts").Actions[0].Credentials, prog.Queue("shop.q").Credentials,
+		prog.Queue("q").Credentials)
+	if want := "[[json key]] [[key]] []"; got != want {
+		t.Errorf("the credentials of the reply, the module's queue and the root's are %s, want %s", got, want)
+	}
+}
