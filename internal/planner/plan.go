@@ -276,7 +276,10 @@ func diffVariables(old, next Variables) (lines []line) {
 	for _, name := range slices.Sorted(maps.Keys(next)) {
 		if was, known := old[name]; known {
 			from, to := strconv.FormatBool(was), strconv.FormatBool(next[name])
-			lines = append(lines, diffValue("var."+name+".sensitive", from, to, "")...)
+			if !strings.Contains(name, ".") { // any other is an address already
+				name = "var." + name
+			}
+			lines = append(lines, diffValue(name+".sensitive", from, to, "")...)
 		}
 	}
 	return lines

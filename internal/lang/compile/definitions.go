@@ -115,6 +115,9 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 		nested[strings.TrimSuffix(b.Address(), ".")] = b
 	}
 	definitions := c.describeAll(nested)
+	if source.Module != "" {
+		describePassedRoutes(definitions, sim.Routes)
+	}
 	for _, t := range sim.Thresholds {
 		if t.BuiltIn {
 			settings := []program.Setting{program.NewSetting("condition", t.Source)}
@@ -143,6 +146,18 @@ func (c *compiler) describeSimulation(sim *program.Simulation, source *hclspec.B
 	sim.Variables = c.variablesRead(source, used)
 }
 
+// describePassedRoutes adds to each route's definition the providers that its names stand for. In a module, those may
+// change while its text stays the same.
+func describePassedRoutes(definitions []program.Definition, routes []*program.Route) {
+	for _, r := range routes {
+		i := slices.IndexFunc(definitions, func(d program.Definition) bool { return d.Address == "route."+r.Name })
+		d := &definitions[i]
+		for _, from := range decode.SortedKeys(r.Providers) {
+			d.Settings = append(d.Settings, program.NewSetting("in place of "+from, r.Providers[from].Name))
+		}
+	}
+}
+
 // describePoolChecks sets the Definitions and Variables of a pool's CheckSimulation. r is what the checks run.
 func (c *compiler) describePoolChecks(p *program.Pool, source *hclspec.Block, r reachable) {
 	used := usedBlocks{}
@@ -159,6 +174,7 @@ func (c *compiler) describePoolChecks(p *program.Pool, source *hclspec.Block, r 
 }
 
 // variablesRead returns the variables that the blocks read, directly or through locals, and whether each is sensitive.
+// The values of modules are there under their addresses.
 func (c *compiler) variablesRead(source *hclspec.Block, used usedBlocks) map[string]bool {
 	var expressions []hcl.Expression
 	for queue := append(slices.Collect(maps.Values(used)), source); len(queue) > 0; queue = queue[1:] {
@@ -167,7 +183,7 @@ func (c *compiler) variablesRead(source *hclspec.Block, used usedBlocks) map[str
 		}
 		queue = append(queue, queue[0].Blocks...)
 	}
-	read, isSensitive := map[string]bool{}, c.Config.VariableSensitivity()
+	read, isSensitive := c.Config.ModuleSensitivity(expressions...), c.Config.VariableSensitivity()
 	for _, name := range c.Config.VariablesRead(expressions...) {
 		read[name] = isSensitive[name]
 	}
@@ -190,7 +206,7 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 	use("client", client.Name)
 	for _, name := range r.behaviorNames() {
 		use("behavior", name)
-		c.useGuest(used, c.Blocks["behavior"][name])
+		c.useNamedClient(used, c.Blocks["behavior"][name])
 	}
 	for _, a := range r.actions {
 		use("action", a.Name)
@@ -200,8 +216,9 @@ func (c *compiler) useClient(used usedBlocks, client *program.Client, r reachabl
 	}
 }
 
-// useGuest adds the defaults of the client that a module's behavior names, which may run for another client.
-func (c *compiler) useGuest(used usedBlocks, behavior *hclspec.Block) {
+// useNamedClient adds the defaults of the client that a behavior names. A module's behavior keeps them when it runs for
+// another client.
+func (c *compiler) useNamedClient(used usedBlocks, behavior *hclspec.Block) {
 	if behavior == nil {
 		return
 	}

@@ -213,6 +213,9 @@ simulation "s" {
   threshold "literal" { condition = metrics.population.action.action.list.count == 7 }
   threshold "each_key" { condition = alltrue([for name in keys(metrics.action) : metrics.action[name].count == 7]) }
   threshold "loop" { condition = alltrue([for name in ["list"] : lookup(metrics.action, name, null).count == 7]) }
+  threshold "nested" { condition = alltrue([for p in metrics.population : p.action.list.count == 7]) }
+  threshold "parentheses" { condition = (metrics.action).list.count == 7 }
+  threshold "splat" { condition = sum(values(metrics.population)[*].action.list.count) == 7 }
   threshold "reason" { condition = metrics.sessions.failures["action.list failed"] == 7 }
   dynamic "threshold" {
     for_each = { for name in each.value : name => 7 }
@@ -235,7 +238,7 @@ simulation "s" {
 			}
 		}
 	}
-	if len(sources) != 5 || sources[1] != `metrics.action["list"].count == 7` {
+	if len(sources) != 8 || sources[1] != `metrics.action["list"].count == 7` {
 		t.Errorf("the thresholds are %q", sources)
 	}
 }
@@ -428,5 +431,38 @@ simulation "s" {
 }`).Simulations[0]
 	if !slices.Equal(sim.ParamSensitive, []bool{true, false}) {
 		t.Errorf("got %v", sim.ParamSensitive)
+	}
+}
+
+func TestWhatIsSwitchedOffIsStillSealed(t *testing.T) {
+	const off = "module \"m\" {\nsource = \"./m\"\nfor_each = {}\n}\naction \"http_request\" \"used\" {}\n"
+	for text, sealed := range map[string]bool{
+		`action "http_request" "a" { bearer = state.token }`:                                            false,
+		`client "c" { state = { token = null } }`:                                                       false,
+		`action "http_request" "a" { bearer = "open" }`:                                                 true,
+		`action "http_request" "a" { headers = { "Authorization" = var.header } }`:                      true,
+		`action "http_request" "a" { path = "/?api_key=${var.key}" }`:                                   true,
+		`action "other_call" "a" { pin = 1234 }`:                                                        true,
+		"variable \"pin\" {\ndefault = 1\nsensitive = true\n}":                                          true,
+		"client \"c\" { state = { t = \"open\" } }\naction \"http_request\" \"a\" { bearer = state.t }": true,
+		`module "inner" { source = "../inner" }`:                                                        true,
+	} {
+		prog := mustBuildFiles(t, map[string]string{
+			"main.sim.hcl": off, "m/main.sim.hcl": text, "inner/main.sim.hcl": `locals { body = { password = "open" } }`,
+		})
+		if prog.HoldsSecrets != sealed {
+			t.Errorf("with %s, sealed is %v", text, prog.HoldsSecrets)
+		}
+	}
+	emptyDynamic := mustBuild(t, `
+client "c" {
+  dynamic "defaults" {
+    for_each = []
+    labels   = ["http_request"]
+    content { bearer = "open" }
+  }
+}`)
+	if !emptyDynamic.HoldsSecrets {
+		t.Error("the content of an empty dynamic block is not sealed")
 	}
 }

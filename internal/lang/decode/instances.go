@@ -2,6 +2,7 @@ package decode
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -86,6 +87,9 @@ func (d *Decoder) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 	v, diags := limit.Evaluate(e, ctx)
 	if diags.HasErrors() {
 		reason := diags[0].Detail
+		if diags[0].Summary == unknownRoot {
+			reason, _, _ = strings.Cut(reason, " Did you mean")
+		}
 		if d.ReadsSecret(e) {
 			reason = "The reason is not shown, as it reads a sensitive value."
 		}

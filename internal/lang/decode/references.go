@@ -199,8 +199,11 @@ func (d *Decoder) withReferences(e hcl.Expression, blockTypes []string) *hcl.Eva
 	return ctx
 }
 
+// unknownRoot is the summary of HCL's error for a root name. Its detail may suggest one that only the loader uses.
+const unknownRoot = "Unknown variable"
+
 // evalReference evaluates an expression that may refer to blocks. The value is unknown if a name is not declared.
-// On an error it is cty.False, and failure is a space and the reason, or "" if e reads a secret.
+// On an error it is cty.False, and failure is a space and the reason, or "" if that cannot be shown.
 func (d *Decoder) evalReference(e hcl.Expression) (v cty.Value, failure string) {
 	v, diags := limit.Evaluate(e, d.withReferences(e, hclspec.AddressedTypes))
 	for _, t := range e.Variables() {
@@ -218,7 +221,7 @@ func (d *Decoder) evalReference(e hcl.Expression) (v cty.Value, failure string) 
 	case !diags.HasErrors():
 		v, _ = v.Unmark()
 		return v, ""
-	case d.ReadsSecret(e):
+	case d.ReadsSecret(e), diags[0].Summary == unknownRoot:
 		return cty.False, ""
 	}
 	return cty.False, " " + diags[0].Detail

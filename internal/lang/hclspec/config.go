@@ -63,6 +63,9 @@ type Config struct {
 	// Blocks are the top-level blocks in file order, followed by those of modules. The blocks that only give values or
 	// settings are left out: variable, locals, module, output and simload.
 	Blocks []*Block
+	// SwitchedOff holds the blocks that are left out because a for_each is empty: those of a module, and the content of a
+	// dynamic block. Their names are not resolved. They are stored with the others, so they may hold secrets.
+	SwitchedOff []*Block
 	// Incomplete is set if a file or a block was left out after an error. A name that seems unknown may be in that part.
 	Incomplete bool
 

@@ -21,6 +21,8 @@ type template struct {
 	// content is the content block, and outer the shape of the block around the dynamic block.
 	content *hclsyntax.Block
 	outer   *shape
+	// decoded is content as a block, whose names are not resolved.
+	decoded *Block
 	// labels is the number of labels that a generated block has.
 	labels int
 	// labelsAt is the range of the expression for them, or nil. It is parsed again for each element, as content is.
@@ -77,7 +79,8 @@ func (l *loader) checkTemplate(parent, b *Block) {
 	}
 	if s := l.shapeOf(parent, &hclsyntax.Block{Type: b.Name(), TypeRange: b.LabelRanges[0]}, t.outer); s != nil {
 		t.labels = len(s.labels)
-		l.decodeBody(&Block{Type: b.Name(), Range: b.Range}, t.content.Body, s)
+		t.decoded = &Block{Type: b.Name(), Range: b.Range}
+		l.decodeBody(t.decoded, t.content.Body, s)
 	}
 }
 
@@ -156,6 +159,9 @@ func (l *loader) generate(parent, dynamic *Block, each cty.Value) {
 	case collection.IsNull() || !collection.CanIterateElements():
 		l.errorf(e.Range().Ptr(), "Invalid for_each",
 			"The for_each of a dynamic block takes a map, a list or a set. For no blocks, write [].")
+	case collection.LengthInt() == 0:
+		l.addSwitchedOff(dynamic)
+		return
 	case !l.checkGenerated(dynamic, collection.LengthInt()):
 	default:
 		for key, element := range collection.Elements() {

@@ -45,7 +45,7 @@ type loader struct {
 	functions *hcl.EvalContext
 	// namespaceOrder lists the namespaces that computeAll has yet to compute.
 	namespaceOrder []string
-	// readableWhole holds the root names that a constant may read without naming a member.
+	// readableWhole holds the root names that a constant may read as one object, such as an iterator.
 	readableWhole map[string]bool
 	// computing holds the constants that are being computed, outermost first.
 	computing []*constant
@@ -54,7 +54,8 @@ type loader struct {
 	// instanceReferences holds the results of referenceTo.
 	instanceReferences map[*Block]*constant
 
-	allVariables []*variable
+	isSwitchedOff map[*Block]bool
+	allVariables  []*variable
 	// invalid holds the addresses of the variables that are known to fail a validation. Their values are unknown.
 	invalid map[string]bool
 }
@@ -63,6 +64,7 @@ func newLoader(fsys FS, opts Options) *loader {
 	l := &loader{
 		declared: map[declaration]*Block{}, builtInProviders: opts.BuiltInProviders, checkout: opts.Checkout,
 		sources: map[string]*source{}, readableWhole: map[string]bool{}, instanceReferences: map[*Block]*constant{},
+		isSwitchedOff: map[*Block]bool{},
 	}
 	l.Config = &Config{
 		fsys: fsys, workspace: cmp.Or(opts.Workspace, state.DefaultWorkspace), loader: l,
@@ -107,7 +109,11 @@ func (l *loader) addBlocks(m *instance) {
 	all := &Block{}
 	for _, b := range m.body.Blocks {
 		switch b.Type {
-		case "variable", "locals", "module", "output", "simload":
+		case "variable", "locals", "output", "simload":
+		case "module":
+			if c := m.calls[b.Name()]; len(c.instances) == 0 {
+				l.addSwitchedOffModule(c.source)
+			}
 		case "provider":
 			if m == l.root {
 				all.Blocks = append(all.Blocks, l.expandDynamic(b, cty.NilVal))
@@ -122,6 +128,31 @@ func (l *loader) addBlocks(m *instance) {
 		}
 	}
 	l.Blocks = append(l.Blocks, all.Blocks...)
+}
+
+// addSwitchedOff adds a block and all those in it to SwitchedOff, once.
+func (l *loader) addSwitchedOff(b *Block) {
+	if l.isSwitchedOff[b] {
+		return
+	}
+	l.isSwitchedOff[b], l.SwitchedOff = true, append(l.SwitchedOff, b)
+	for _, nested := range b.Blocks {
+		l.addSwitchedOff(nested)
+	}
+	if b.template != nil {
+		l.addSwitchedOff(b.template.decoded)
+	}
+}
+
+// addSwitchedOffModule adds the blocks of a module, which may be nil, and of those that it calls.
+func (l *loader) addSwitchedOffModule(src *source) {
+	if src == nil || l.isSwitchedOff[src.body] {
+		return
+	}
+	l.addSwitchedOff(src.body)
+	for _, called := range src.modules {
+		l.addSwitchedOffModule(called)
+	}
 }
 
 // chooseSeedNames decides each block's SeedName.

@@ -26,7 +26,7 @@ action "simload_set" "drain" { take = { x = queue.one, y = queue.two } }
 action "simload_set" "fill" { put = { one = 1, two = 2 } }
 module "shop" {
   source    = "./shop"
-  providers = { http = http }
+  providers = { http.old = http, http.new = http.other, http = http }
   region    = var.region
   first     = [action.a, action.b]
   queues    = { out = queue.one }
@@ -73,6 +73,16 @@ behavior "browse" {
     next = step.list
   }
   step "list" { do = [action.list] }
+}
+simulation "own" {
+  population "p" {
+    behaviors = { browse = 1 }
+    clients   = 1
+  }
+  route "r" {
+    percent   = 10
+    providers = { http.old = http.new }
+  }
 }`,
 	"shop/body.txt":      "body",
 	"texts/main.sim.hcl": "variable \"text\" {}\noutput \"text\" { value = var.text }",
@@ -98,6 +108,8 @@ func TestPlansShowChangesThroughModules(t *testing.T) {
 		{"main.sim.hcl", "out = queue.one", "out = queue.two", "action.shop.list"},
 		{"main.sim.hcl", `"howdy"`, `"hi"`, "action.greet"},
 		{"main.sim.hcl", "= 200", "= 300", "threshold.shop.list"},
+		{"main.sim.hcl", "http.old = http, http.new = http.other", "http.old = http.other, http.new = http", "route.r"},
+		{"shop/main.sim.hcl", `"region" {}`, `"region" { sensitive = true }`, "module.shop.var.region.sensitive"},
 		{"shop/body.txt", "body", "other", "action.shop.list"},
 		{"shop/main.sim.hcl", `v = "1"`, `v = "2"`, "client.shop.own"},
 	} {

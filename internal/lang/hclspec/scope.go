@@ -44,9 +44,9 @@ func (s scope) resolveBlock(b *Block) {
 		b.template.scope = s
 	}
 	s.inAssertion = b.Type == "assert"
-	isProviderName := s.instance.passProviders(b)
+	providerArgument := s.instance.passProviders(b)
 	for _, attr := range inSourceOrder(b.Arguments) {
-		if e, ok := attr.Expr.(hclsyntax.Expression); ok && attr.Name != isProviderName {
+		if e, ok := attr.Expr.(hclsyntax.Expression); ok && attr.Name != providerArgument {
 			s.resolve(e)
 		}
 	}

@@ -241,6 +241,24 @@ func (c *Config) SetsSensitive() bool { return c.setsSensitive }
 // Declares reports whether there is a variable of that name.
 func (c *Config) Declares(variable string) bool { return c.namespaces["var"].members[variable] != nil }
 
+// ModuleSensitivity returns whether each variable, local and output that the expressions read is sensitive, by its
+// address. It leaves out the variables of the configuration's own folder, and is empty without modules.
+func (c *Config) ModuleSensitivity(expressions ...hcl.Expression) map[string]bool {
+	sensitive := map[string]bool{}
+	for _, e := range expressions {
+		for _, t := range e.Variables() {
+			if len(c.moduleFiles) == 0 || t.RootName() == "var" || slices.Contains(AddressedTypes, t.RootName()) {
+				continue
+			}
+			for _, read := range c.constantsRead(t) {
+				sensitive[read.address] = read.value.ContainsMarked()
+			}
+		}
+	}
+	delete(sensitive, "") // iterators have no address
+	return sensitive
+}
+
 // VariableSensitivity returns the names of the variables, and whether each is sensitive.
 func (c *Config) VariableSensitivity() map[string]bool {
 	sensitive := map[string]bool{}

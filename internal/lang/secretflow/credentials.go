@@ -83,6 +83,7 @@ func (tr *Tracer) findCredentials() Credentials {
 	for _, client := range tr.BlocksOfType("client") {
 		f.traceSensitiveState(client)
 	}
+	f.found.inConfiguration = f.found.inConfiguration || f.switchedOffMayHoldSecrets()
 	f.found.texts = f.found.texts.Sorted()
 	return f.found
 }
