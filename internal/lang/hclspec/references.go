@@ -23,9 +23,6 @@ var AddressedTypes = []string{"action", "behavior", "client", "curve", "pool", "
 var referenceTypes = func() map[string]cty.Type {
 	types := map[string]cty.Type{}
 	for _, blockType := range AddressedTypes {
-		toText := func(v any, _ cty.Path) (cty.Value, error) {
-			return cty.StringVal(ReferenceText(blockType, *v.(*string))), nil
-		}
 		types[blockType] = cty.CapsuleWithOps(blockType, reflect.TypeFor[string](), &cty.CapsuleOps{
 			RawEquals: func(a, b any) bool { return *a.(*string) == *b.(*string) },
 			HashKey:   func(v any) string { return *v.(*string) },
@@ -33,7 +30,9 @@ var referenceTypes = func() map[string]cty.Type {
 				if to != cty.String {
 					return nil
 				}
-				return toText
+				return func(v any, _ cty.Path) (cty.Value, error) {
+					return cty.StringVal(ReferenceText(blockType, *v.(*string))), nil
+				}
 			},
 		})
 	}

@@ -294,7 +294,8 @@ func (b *browser) wantErrorsOf(target *target, r changedReport) {
 	equal(b.t, "it is among the load's actions", strings.Contains(b.text(`[aria-label="Actions"]`), "audit"), false)
 }
 
-// sealedShop has a secret, and takes one of its hosts from the environment. Its verb is a route's base_url.
+// sealedShop has a secret, and takes one of its hosts from the environment. Its verbs are the base_url of a route,
+// and that of one which the second apply adds.
 const sealedShop = `
 variable "later" { default = false }
 variable "key" {
@@ -308,6 +309,10 @@ provider "http" {
 }
 provider "http" {
   alias    = "canary"
+  base_url = %q
+}
+provider "http" {
+  alias    = "added"
   base_url = %q
 }
 
@@ -333,6 +338,13 @@ simulation "main" {
     percent   = 50
     providers = { http = http.canary }
   }
+  dynamic "route" {
+    for_each = var.later ? { added = 25 } : {}
+    content {
+      percent   = route.value
+      providers = { http = http.added }
+    }
+  }
 }`
 
 func TestASealedRunNamesItsHostsAndKeepsItsChartsWhenPointsMerge(t *testing.T) {
@@ -341,11 +353,10 @@ func TestASealedRunNamesItsHostsAndKeepsItsChartsWhenPointsMerge(t *testing.T) {
 	first, second := newTarget(t), newTarget(t)
 	w := newEmptyWorkspace(t)
 	w.env = append(w.env, "TARGET="+w.target.url+"/planted-path")
-	w.write("main.sim.hcl", fmt.Sprintf(sealedShop, first.url))
+	w.write("main.sim.hcl", fmt.Sprintf(sealedShop, first.url, second.url))
 	w.apply(exitOK)
 	w.awaitSeconds(2)
 	w.write("before.json", w.run(exitOK, "report", "-json", "-until", "1s").stdout.String())
-	w.write("main.sim.hcl", fmt.Sprintf(sealedShop, second.url))
 	w.apply(exitOK, "-var", "later=true")
 	w.awaitSeconds(2)
 	w.destroy().prints("workspace default, against", "update action.page (its values are sealed)",
