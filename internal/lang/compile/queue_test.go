@@ -154,3 +154,26 @@ func TestACredentialIsTracedThroughAModulesOwnQueue(t *testing.T) {
 		t.Errorf("the credentials of the reply, the module's queue and the root's are %s, want %s", got, want)
 	}
 }
+
+func TestAQueueThatMayCarryASecretSealsTheConfiguration(t *testing.T) {
+	const keepsToken = "set = { kept = result.json.token }\n"
+	for _, c := range []struct {
+		putter, taker string
+		sealed        bool
+	}{
+		{"put = { q = result.json.id }", "path = let.x", false},
+		{"put = { q = result.json.token }", "bearer = let.x", true},
+		{`put = { q = env("A") }`, "path = let.x", true},
+		{"put = { q = result.headers.authorization }", "", true},
+		{"put = { q = { password = result.json.p } }", "", true},
+		{"put = { q = 1 }", keepsToken + "bearer = state.kept\nput = { q = result.json.id }", false},
+		{"put = { q = 1 }", keepsToken + "bearer = state.kept\nput = { q = result.json }", true},
+		{"put = { q = 1 }", keepsToken + "bearer = state.kept\nput = { q = state.kept }", true},
+		{"put = { q = 1 }", keepsToken + "bearer = state.kept\nlet = { t = state.kept }\nput = { q = let.t }", true},
+	} {
+		source := strings.Replace(passing(c.putter, takeX+c.taker), "sensitive = true", "", 1)
+		if got := mustBuild(t, source).HoldsSecrets; got != c.sealed {
+			t.Errorf("%s, %s: sealed is %t", c.putter, c.taker, got)
+		}
+	}
+}

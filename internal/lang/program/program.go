@@ -31,7 +31,8 @@ type Program struct {
 	DependencySettings map[string][]Setting
 	// OTLP is nil without an `export "otlp"` block.
 	OTLP *OTLP
-	// HoldsSecrets says that the files or the variables have a value that is sensitive, or is sent as a credential.
+	// HoldsSecrets says that the files or the variables have a value that is sensitive, or is sent as a credential,
+	// or that a queue may carry such a value.
 	HoldsSecrets bool
 
 	// Validations holds the blocks without errors that providers must validate: their settings, then all distinct actions.

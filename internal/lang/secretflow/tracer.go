@@ -108,10 +108,10 @@ func markSecretParams(sim *program.Simulation) {
 	}
 }
 
-// HoldsSecrets reports whether the files or the variables of p contain any secret.
+// HoldsSecrets reports whether the files or the variables of p contain any secret, or one of its queues may carry one.
 func (tr *Tracer) HoldsSecrets(p *program.Program) bool {
 	return tr.Credentials().inConfiguration || tr.Config.SetsSensitive() || len(tr.MarkedSecrets()) > 0 ||
-		slices.ContainsFunc(p.Pools, (*program.Pool).HoldsSecrets)
+		slices.ContainsFunc(p.Pools, (*program.Pool).HoldsSecrets) || tr.queuesSecrets(p)
 }
 
 // Trace marks the state, queues, arguments and failure reasons that are derived from a secret, and sets sim.Secrets.
