@@ -19,6 +19,7 @@ type Queue struct {
 	Age, Wait Histogram
 
 	levels queueLevels
+	takers map[TakerKey]*Taker
 }
 
 // QueueLevel is the state of a queue, or of one agent's part of it, at one moment.
@@ -118,16 +119,21 @@ func (q *Queue) merge(other *Queue) {
 	q.Age.Merge(&other.Age)
 	q.Wait.Merge(&other.Wait)
 	q.levels.merge(other.levels)
+	q.mergeTakers(other)
 }
 
 func (q *Queue) isEmpty() bool {
-	return q.Put|q.Taken|q.Dropped|q.Lost|q.Waits|q.Age.count|q.Wait.count == 0 && len(q.levels) == 0
+	return q.Put|q.Taken|q.Dropped|q.Lost|q.Waits|q.Age.count|q.Wait.count == 0 && len(q.levels) == 0 &&
+		!q.hasTakers()
 }
 
 func (q *Queue) reset() {
 	q.Age.reset()
 	q.Wait.reset()
-	*q = Queue{Age: q.Age, Wait: q.Wait}
+	for _, t := range q.takers {
+		*t = Taker{}
+	}
+	*q = Queue{Age: q.Age, Wait: q.Wait, takers: q.takers}
 }
 
 // QueueFigures describe a run's use of a queue.
@@ -150,6 +156,9 @@ type QueueFigures struct {
 	Waits   int64        `json:"waits"`
 	Waiting int64        `json:"waiting"`
 	Wait    Distribution `json:"wait_ms"`
+
+	// Unserved is the first action that waited and never got a value, or is zero. Only the verdict reads it.
+	Unserved TakerKey `json:"-"`
 }
 
 func (z *summarizer) queue(q *Queue) QueueFigures {
@@ -158,6 +167,7 @@ func (z *summarizer) queue(q *Queue) QueueFigures {
 		Put: q.Put, Taken: q.Taken, Dropped: q.Dropped, Lost: q.Lost, Left: level.Depth, Oldest: *millis(level.Oldest),
 		PutPerSecond: z.rate(float64(q.Put), time.Second), TakenPerSecond: z.rate(float64(q.Taken), time.Second),
 		Age: q.Age.Distribution(), Waits: q.Waits, Waiting: level.Waiting, Wait: q.Wait.Distribution(),
+		Unserved: q.unserved(),
 	}
 }
 
@@ -197,16 +207,22 @@ type storedQueue struct {
 	Age     *storedHistogram `cbor:"6,keyasint,omitempty"`
 	Wait    *storedHistogram `cbor:"7,keyasint,omitempty"`
 	Levels  queueLevels      `cbor:"8,keyasint,omitempty"`
+	Takers  []storedTaker    `cbor:"9,keyasint,omitempty"`
 }
 
 func (q *Queue) stored() storedQueue {
-	return storedQueue{q.Put, q.Taken, q.Dropped, q.Lost, q.Waits, q.Age.stored(), q.Wait.stored(), q.levels}
+	return storedQueue{
+		q.Put, q.Taken, q.Dropped, q.Lost, q.Waits, q.Age.stored(), q.Wait.stored(), q.levels, q.storedTakers(),
+	}
 }
 
 func (q *Queue) load(stored storedQueue) error {
 	*q = Queue{
 		Put: stored.Put, Taken: stored.Taken, Dropped: stored.Dropped, Lost: stored.Lost, Waits: stored.Waits,
 		levels: stored.Levels,
+	}
+	for _, t := range stored.Takers {
+		*entry(&q.takers, TakerKey{t.Population, t.Action}) = Taker{t.Taken, t.Unmet}
 	}
 	return errors.Join(q.Age.load(stored.Age), q.Wait.load(stored.Wait))
 }

@@ -139,6 +139,8 @@ type Sessions struct {
 	Clients, Ticks int64
 	// Stuck counts the sessions that were interrupted in a wait block that no client had ever got through.
 	Stuck int64
+	// Starved counts the sessions that were interrupted while they waited for a value from a queue.
+	Starved int64
 	// Failing is the client-seconds that a closed population spent on failed attempts and their backoff.
 	Failing float64
 	// Wanted is the client-seconds that a closed population should have run, and Denied the part that did not run.
@@ -172,7 +174,7 @@ func (s *Sessions) failedByActions() (sum int64) {
 func (s *Sessions) counters() []*int64 {
 	return []*int64{
 		&s.Started, &s.Completed, &s.Failed, &s.Interrupted, &s.Dropped, &s.Missed,
-		&s.TimedOutWaits, &s.FailedStarts, &s.MissedTicks, &s.Clients, &s.Ticks, &s.Stuck,
+		&s.TimedOutWaits, &s.FailedStarts, &s.MissedTicks, &s.Clients, &s.Ticks, &s.Stuck, &s.Starved,
 	}
 }
 

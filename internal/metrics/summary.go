@@ -84,6 +84,8 @@ type SessionFigures struct {
 	Ticks   int64 `json:"ticks"`
 	// Stuck counts the sessions that were interrupted in a wait block that no client had ever got through.
 	Stuck int64 `json:"stuck"`
+	// Starved counts the sessions that were interrupted while they waited for a value from a queue.
+	Starved int64 `json:"starved"`
 	// FailureRate is Failed divided by all sessions.
 	FailureRate *float64 `json:"failure_rate"`
 	// BehaviorFailureRate is the same, without the sessions that a failed action ended.
@@ -332,7 +334,7 @@ func (z *summarizer) sessions(s *Sessions) SessionFigures {
 		Started: s.Started, Completed: s.Completed, Failed: s.Failed, Interrupted: s.Interrupted,
 		Dropped: s.Dropped, Missed: s.Missed, TimedOutWaits: s.TimedOutWaits,
 		FailedStarts: s.FailedStarts, MissedTicks: s.MissedTicks, Clients: s.Clients, Ticks: s.Ticks, Stuck: s.Stuck,
-		StartDelay: s.StartDelay.Distribution(), Failures: s.failures.counts(),
+		Starved: s.Starved, StartDelay: s.StartDelay.Distribution(), Failures: s.failures.counts(),
 	}
 	if s.Wanted > 0 {
 		f.Shortfall = s.Denied / s.Wanted

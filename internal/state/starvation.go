@@ -13,20 +13,41 @@ type QueueWaits struct {
 	Busy bool `json:"busy,omitempty"`
 }
 
-// BlockedPopulation is a population whose clients on one agent are all waiting for values.
+// Add records what a population's clients, or one of their background blocks, may put to. They are blocked if they
+// await something.
+func (w *QueueWaits) Add(p BlockedPopulation) {
+	if p.Awaits == nil {
+		w.Filling = append(w.Filling, p.Puts...)
+	} else {
+		w.Blocked = append(w.Blocked, p)
+	}
+}
+
+// Awaits has an entry for each kind of wait: the queues that must all get a value for it to end.
+type Awaits [][]string
+
+// With adds a copy of a wait's queues, unless it has the same ones.
+func (a Awaits) With(queues []string) Awaits {
+	if slices.ContainsFunc(a, func(known []string) bool { return slices.Equal(known, queues) }) {
+		return a
+	}
+	return append(a, slices.Clone(queues))
+}
+
+// BlockedPopulation is a population whose clients on one agent are all waiting for values, in their sessions or in one
+// of their background blocks.
 type BlockedPopulation struct {
-	Name string `json:"name"`
-	// Awaits has an entry for each kind of wait: the queues that must all get a value for it to end.
-	Awaits [][]string `json:"awaits"`
+	Name   string `json:"name"`
+	Awaits Awaits `json:"awaits"`
 	// Puts names the queues that its clients may put to once they go on.
 	Puts []string `json:"puts,omitempty"`
 	// DecidesEnd is set if the run cannot end before the population has.
 	DecidesEnd bool `json:"decides_end,omitempty"`
 }
 
-// CanGoOn reports whether one of the population's waits can end, given the queues that may get a value.
-func (p *BlockedPopulation) CanGoOn(fillable map[string]bool) bool {
-	return slices.ContainsFunc(p.Awaits, func(queues []string) bool {
+// CanEnd reports whether one of the waits can end, given the queues that may get a value.
+func (a Awaits) CanEnd(fillable map[string]bool) bool {
+	return slices.ContainsFunc(a, func(queues []string) bool {
 		return !slices.ContainsFunc(queues, func(name string) bool { return !fillable[name] })
 	})
 }
@@ -44,7 +65,7 @@ func FillableQueues(reports []QueueWaits) map[string]bool {
 		for _, report := range reports {
 			add(report.Filling)
 			for _, p := range report.Blocked {
-				if p.CanGoOn(fillable) {
+				if p.Awaits.CanEnd(fillable) {
 					add(p.Puts)
 				}
 			}
@@ -63,7 +84,7 @@ func Starved(reports []QueueWaits, fillable map[string]bool) (population string,
 		for _, p := range report.Blocked {
 			switch {
 			case !p.DecidesEnd:
-			case p.CanGoOn(fillable):
+			case p.Awaits.CanEnd(fillable):
 				return "", nil
 			case population == "":
 				population = p.Name

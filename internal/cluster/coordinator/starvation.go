@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/trace"
 	"github.com/simload/simload/internal/state"
 )
@@ -16,8 +15,8 @@ import (
 const (
 	// starvedTime is how long a run must be starved before it is stopped. It covers the age of the agents' samples.
 	starvedTime = 5 * time.Second
-	// starvedTimeWithValues applies if a queue that the run waits for has values. They may be too few for one action,
-	// or be on their way from another agent.
+	// starvedTimeWithValues applies on a shared store, if a queue that the run waits for has values. They may be too
+	// few for one action, or be on their way from another agent.
 	starvedTimeWithValues = time.Minute
 )
 
@@ -31,7 +30,7 @@ type starvation struct {
 func (c *Coordinator) checkStarved(r *run) *state.Stop {
 	watched, sim := r.starvation, r.simulation
 	r.starvation = nil
-	if !r.Phase.Active() || sim == nil || len(sim.Queues) == 0 || !sim.EndsWithPopulations || sim.End != traffic.Never {
+	if !r.Phase.Active() || !sim.MayStarve() {
 		return nil
 	}
 	var reports []state.QueueWaits
@@ -58,7 +57,7 @@ func (c *Coordinator) checkStarved(r *run) *state.Stop {
 	}
 	r.starvation = watched
 	limit := starvedTime
-	if slices.ContainsFunc(queues, func(name string) bool { return hasValues[name] }) {
+	if c.options.SharedStore && slices.ContainsFunc(queues, func(name string) bool { return hasValues[name] }) {
 		limit = starvedTimeWithValues
 	}
 	if r.Elapsed-watched.since < limit {

@@ -260,11 +260,14 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	)
 }
 
-// totalRule finds a population that did not start its total_sessions. It exempts a run that was stopped and a step of
-// `simload search`, since neither is meant to reach the total.
+// totalRule finds a population that did not carry out its total_sessions. It exempts a run that was stopped and a step
+// of `simload search`, since neither is meant to reach the total.
 func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total int64) *brokenRule {
-	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.SearchStep != nil {
+	if total == 0 || !r.Phase.Ended() || r.Stop != nil || r.SearchStep != nil {
 		return nil
+	}
+	if p.Sessions.Started >= total {
+		return starvedRule(path, p.Sessions.Starved, total)
 	}
 	return &brokenRule{
 		path: path + ".sessions.started", requirement: fmt.Sprint(">= ", total), value: float64(p.Sessions.Started),

@@ -37,8 +37,28 @@ func queueRules(queues map[string]metrics.QueueFigures) *brokenRule {
 					"was not tested. Check that an action puts into it, in a simulation that runs at the same time",
 			}
 		}
+		if unserved := queues[name].Unserved; unserved != (metrics.TakerKey{}) {
+			population, action := unserved.Population, unserved.Action
+			return &brokenRule{
+				path: "population." + population + "." + figure.Path("action", action, "ok"), requirement: "> 0", noData: true,
+				explanation: fmt.Sprintf("action.%s of population.%s waited for queue.%s and never got its values, "+
+					"so it was not tested. Put more values, or let the other takers have fewer", action, population, name),
+			}
+		}
 	}
 	return nil
+}
+
+// starvedRule breaks if some of a population's total_sessions started, and then waited for a value until their end.
+func starvedRule(population string, starved, total int64) *brokenRule {
+	if starved == 0 {
+		return nil
+	}
+	return &brokenRule{
+		path: population + ".sessions.starved", requirement: "== 0", value: float64(starved),
+		explanation: fmt.Sprintf("%s of its %s total_sessions were interrupted while they waited for a queue. "+
+			"Put more values, or lower total_sessions", termfmt.Count(starved), termfmt.Count(total)),
+	}
 }
 
 func describeLoss(queue string, lost int64) string {

@@ -28,3 +28,35 @@ func TestLostValuesFailARunWhateverItsThresholdsSay(t *testing.T) {
 		}
 	}
 }
+
+func TestATakerThatGotNothingIsNotHiddenByOneThatDid(t *testing.T) {
+	for taken, want := range []int{1, 0} {
+		p := healthyPair()
+		m := &p.totals.Metrics
+		*m.Queue("q") = metrics.Queue{Put: 30, Taken: 30, Waits: 34}
+		*m.Taker("q", metrics.TakerKey{Population: "large", Action: "work"}) = metrics.Taker{Taken: 30, Unmet: 32}
+		*m.Taker("q", metrics.TakerKey{Population: "small", Action: "rare"}) = metrics.Taker{Taken: int64(taken), Unmet: 2}
+		stored, err := m.MarshalBinary()
+		if err != nil || m.UnmarshalBinary(stored) != nil {
+			t.Fatal("the metrics could not be stored and read:", err)
+		}
+		failed := p.judge(t, "")
+		if len(failed) != want || want > 0 && (failed[0].Verdict != state.NoData || p.run.Result == state.ResultPassed ||
+			failed[0].Condition != "metrics.population.small.action.rare.ok > 0") {
+			t.Errorf("with %d taken, the run is %s: %+v", taken, p.run.Result, failed)
+		}
+	}
+}
+
+func TestStarvedSessionsFailOnlyAPopulationWithTotalSessions(t *testing.T) {
+	p := healthyPair()
+	p.totals.Metrics.Sessions("large").Starved = 20
+	if failed := p.judge(t, ""); len(failed) > 0 {
+		t.Errorf("without total_sessions, these failed: %+v", failed)
+	}
+	p.sessions.Completed, p.sessions.Interrupted, p.sessions.Starved = 951, 49, 49
+	failed := p.judge(t, "")
+	if len(failed) != 1 || failed[0].Condition != "metrics.population.small.sessions.starved == 0" {
+		t.Errorf("with total_sessions, these failed: %+v", failed)
+	}
+}

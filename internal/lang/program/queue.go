@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // The defaults and limits of a queue, as docs/limits.md states them.
@@ -113,6 +114,11 @@ func QueuesUsedBy(actions []*Action) (uses []QueueUse) {
 	return uses
 }
 
+// MayStarve reports whether a simulation, which may be nil, uses a queue and has no end but that of its total_sessions.
+func (s *Simulation) MayStarve() bool {
+	return s != nil && len(s.Queues) > 0 && s.EndsWithPopulations && s.End == traffic.Never
+}
+
 // TakesFromAll reports whether the population takes from each of the queues.
 func (p *Population) TakesFromAll(queues []*Queue) bool {
 	return !slices.ContainsFunc(queues, func(q *Queue) bool {
@@ -121,8 +127,10 @@ func (p *Population) TakesFromAll(queues []*Queue) bool {
 }
 
 // QueuesPutTo returns the names of the queues that the population puts to.
-func (p *Population) QueuesPutTo() (names []string) {
-	for _, use := range p.Queues {
+func (p *Population) QueuesPutTo() []string { return namesPutTo(p.Queues) }
+
+func namesPutTo(uses []QueueUse) (names []string) {
+	for _, use := range uses {
 		if use.Puts {
 			names = append(names, use.Name)
 		}
@@ -130,14 +138,40 @@ func (p *Population) QueuesPutTo() (names []string) {
 	return names
 }
 
-// PutsInBackground reports whether one of the client's background blocks may put to a queue.
-func (c *Client) PutsInBackground() bool {
-	for _, b := range c.Backgrounds {
-		for _, entry := range b.Do.Steps[0].Do {
-			if slices.ContainsFunc(entry.Actions, func(a *Action) bool { return len(a.AllPuts()) > 0 }) {
-				return true
+// QueuesPutTo returns the names of the queues that a behavior, which may be nil, or those that it calls put to.
+func (b *Behavior) QueuesPutTo() []string { return queuesPutToBy(b) }
+
+// MainPuts returns the names of the queues that the population's sessions put to, and its on_start and on_stop if
+// clients may yet start or stop.
+func (p *Population) MainPuts(mayStart, mayStop bool) []string {
+	var behaviors []*Behavior
+	for _, weighted := range p.Mix {
+		behaviors = append(behaviors, weighted.Behavior)
+	}
+	changesClients := p.Model == Open || p.SessionsPerClient > 0 || p.Curve != "" || p.Target != nil
+	if mayStart || changesClients {
+		behaviors = append(behaviors, p.Client.OnStart)
+	}
+	if mayStop || changesClients {
+		behaviors = append(behaviors, p.Client.OnStop)
+	}
+	return queuesPutToBy(behaviors...)
+}
+
+func queuesPutToBy(behaviors ...*Behavior) (names []string) {
+	var actions []*Action
+	for i := 0; i < len(behaviors); i++ { // the list grows by the behaviors that are called
+		if behaviors[i] == nil {
+			continue
+		}
+		for _, step := range behaviors[i].Steps {
+			for _, entry := range step.Do {
+				actions = append(actions, entry.Actions...)
+				if !slices.Contains(behaviors, entry.Behavior) {
+					behaviors = append(behaviors, entry.Behavior)
+				}
 			}
 		}
 	}
-	return false
+	return namesPutTo(QueuesUsedBy(actions))
 }

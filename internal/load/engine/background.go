@@ -118,8 +118,9 @@ func (w *Worker) scheduleTick(k *ticker, t *task) {
 func (k *ticker) wake(w *Worker, at time.Duration) {
 	t := k.newPoll(at)
 	w.scheduleTick(k, t)
-	if k.inFlight > 0 && k.awaitsValues() { // this tick would only wait too, so it is not missed
-		return
+	awaitsValues := func(poll *task) bool { return poll.ticker == k && poll.awaitsValues() }
+	if k.inFlight > 0 && slices.ContainsFunc(k.client.polls(), awaitsValues) {
+		return // this tick would only wait too, so it is not missed
 	}
 	if k.inFlight == maxPolls {
 		k.client.sessions().MissedTicks++

@@ -85,7 +85,7 @@ func (s *boundScript) action(a *program.Action) *boundAction {
 		Binding: s.Bindings[a.Index], Action: a, script: s, series: series,
 		reported: attempt.NewProviderFigures(a, s.part.metrics, series),
 		slowest:  s.Run.precedents.SlowestAnswer(key), selector: s.part.exemplars.Selector(a.Name, key.Auxiliary != ""),
-		queues: s.worker.queues.Bind(s.Run.id, a, s.part.metrics),
+		queues: s.worker.queues.Bind(s.Run.id, s.Name, a, s.part.metrics),
 	}
 	return s.actions[a.Index]
 }

@@ -102,11 +102,15 @@ func (w *Worker) interrupt(c *client) {
 // interruptSession aborts a client's main task, and leaves its background work alone.
 func (w *Worker) interruptSession(c *client) {
 	sessions := c.sessions()
-	if c.phase == starting && c.population.script.Model == program.Open {
+	isArriving := c.phase == starting && c.population.script.Model == program.Open
+	if isArriving {
 		w.countSession(c)
+	}
+	if isArriving || c.phase == inSession {
 		sessions.Interrupted++
-	} else if c.phase == inSession {
-		sessions.Interrupted++
+		if c.details != noDetails && (c.main.lackedValues || c.main.awaitsValues()) {
+			sessions.Starved++
+		}
 	}
 	if c.details != noDetails { // a parked client has nothing to abort but its timer, which its removal stops
 		w.abortTask(&c.main)

@@ -200,6 +200,9 @@ func (e *Engine) drainPopulation(p *population) {
 	if p.script.Auxiliary == "" && p.staying.Len() > 0 {
 		e.pauseWorkers() // an order for each client would take memory, and let sessions begin meanwhile
 	}
+	if p.script.Auxiliary == "" && (!p.ended || p.staying.Len() > 0) {
+		e.queues.NoteDrain(p.run.id, min(e.now, p.end))
+	}
 	e.stopAdding(p)
 	for p.staying.Last() != nil {
 		e.retire(p.staying.Last())

@@ -32,7 +32,7 @@ func (e *Engine) DeliverQueue(now time.Duration, name string, items []queue.Item
 // Queues returns the engine's queues.
 func (e *Engine) Queues() *queue.Set { return e.queues }
 
-// useQueues keeps the queues of a run's revision in being until the run ends. A run does so from when it is prepared,
+// useQueues makes a run a user of its revision's queues, which then exist until it ends. It is one once it is prepared,
 // since one that puts may be over before one that takes has started.
 func (e *Engine) useQueues(r *run, rev Revision) {
 	for _, use := range rev.Simulation.Queues {
@@ -195,14 +195,10 @@ func (w *Worker) putValues(v *invocation, effects *program.Effects, values []val
 	}
 }
 
-// awaitsValues reports whether one of a block's polls is waiting for values.
-func (k *ticker) awaitsValues() bool {
-	for _, t := range k.client.background.polls {
-		for v := t.invocations; v != nil && t.ticker == k; v = v.next {
-			if v.taker.IsWaiting() {
-				return true
-			}
-		}
+func (t *task) awaitsValues() bool {
+	v := t.invocations
+	for v != nil && !v.taker.IsWaiting() {
+		v = v.next
 	}
-	return false
+	return v != nil
 }

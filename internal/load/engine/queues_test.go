@@ -89,7 +89,7 @@ func issuePaths(last int) (paths []string) {
 func balanced(t tester, sum metrics.Summary, name string) metrics.QueueFigures {
 	t.Helper()
 	q := sum.Queue[name]
-	if q.Put != q.Taken+q.Dropped+q.Left || q.Waiting != 0 {
+	if q.Put != q.Taken+q.Dropped+q.Left {
 		t.Fatalf("queue.%s does not balance: %+v", name, q)
 	}
 	return q
@@ -422,7 +422,11 @@ func TestADrainEndsEveryKindOfWaitAtOnce(t *testing.T) {
 		equal(t, name+": failures", sum.Failed+sum.Sessions.Failed+sum.Sessions.FailedStarts+sum.Sessions.MissedTicks, 0)
 		equal(t, name+": completed sessions", sum.Sessions.Completed, 0)
 		near(t, name+": the end", w.now.Seconds(), 30, 0.02)
-		balanced(t, sum, "issues")
+		if q := balanced(t, sum, "issues"); q.Waiting < 3 {
+			t.Errorf("%s: %d were waiting when the drain began", name, q.Waiting)
+		}
+		q := w.totals.Metrics.Queue("issues")
+		equal(t, name+": waits that ended", q.Wait.Count(), q.Waits)
 	}
 }
 
@@ -634,4 +638,54 @@ func TestARemoteQueueOnlyPassesValuesOn(t *testing.T) {
 	back := collect()
 	same(t, "the items that a halt returns", back.Returned, sent.Puts[3])
 	equal(t, "waiting takers", back.Waiting, 0)
+}
+
+func TestAnActionThatNeverGetsItsValuesIsNamed(t *testing.T) {
+	w := start(t, tracker{
+		blocks: `
+action "http_request" "pair" { take = { a = queue.issues, b = queue.issues } }
+behavior "pair" {
+  step "s" { do = [action.other, action.pair] }
+}`,
+		simulation: "duration = \"3s\"\npopulation \"pairs\" {\nbehaviors = { pair = 1 }\nclients = 2\n}",
+		developers: "arrivals = 10", reviewers: "clients = 2",
+	}.String(), numbering())
+	equal(t, "the unserved", w.finish().Queue["issues"].Unserved, metrics.TakerKey{Population: "pairs", Action: "pair"})
+}
+
+func TestTheEndOfARunShowsWhoWasStillWaiting(t *testing.T) {
+	for _, grace := range []string{"0s", "10s"} {
+		w := start(t, tracker{
+			simulation: fmt.Sprintf("duration = \"5s\"\ngrace = %q", grace),
+			developers: "clients = 1\ntotal_sessions = 1", reviewers: "arrivals = 20\ntotal_sessions = 50",
+		}.String(), numbering())
+		sum := w.finish()
+		equal(t, grace+": starved sessions", sum.Population["reviewers"].Sessions.Starved, 49)
+		equal(t, grace+": waiting clients", sum.Queue["issues"].Waiting, 49)
+	}
+}
+
+func TestOnlyAPutThatCanStillRunKeepsARunFromStarving(t *testing.T) {
+	const background = "background \"b\" {\nevery = \"1m\"\ndo = [action.%s]\n}"
+	const relay = "action \"http_request\" \"relay\" {\ntake = { n = queue.issues }\nput = { issues = let.n }\n}\n"
+	for _, c := range []struct{ client, load, starved string }{
+		{"on_start = [action.file]", "", "reviewers"},
+		{"on_start = [action.file]", "sessions_per_client = 1000", ""},
+		{"on_stop = [action.file]", "", "reviewers"},
+		{"on_stop = [action.file]", "sessions_per_client = 1000", ""},
+		{fmt.Sprintf(background, "relay"), "", "reviewers"},
+		{fmt.Sprintf(background, "file"), "", ""},
+		{"on_start = [action.review]\n" + fmt.Sprintf(background, "file"), "", "reviewers"},
+	} {
+		source := tracker{
+			blocks:     relay + "client \"c\" {\n" + c.client + "\n}",
+			developers: "client = client.c\nclients = 2\n" + c.load, reviewers: "clients = 2\ntotal_sessions = 50",
+		}.String()
+		w := start(t, strings.Replace(source, `"file" { do = [action.file] }`, `"idle" { think = "10s" }`, 1), numbering())
+		w.until(130 * time.Second)
+		reports := []state.QueueWaits{w.last().QueueWaits}
+		population, _ := state.Starved(reports, state.FillableQueues(reports))
+		equal(t, c.client+c.load+": the starved population", population, c.starved)
+		w.drain()
+	}
 }

@@ -88,7 +88,7 @@ func (e *Engine) sample(r *run) {
 		Populations: map[string]state.Level{}, Statuses: map[string]state.PopulationStatus{},
 	}
 	r.probeResults, r.sampleDue, progress.QueueWaits = nil, false, e.queueWaits(r)
-	e.queues.Observe(r.id, r.metrics, e.now, progress.Elapsed)
+	e.queues.Observe(r.id, r.metrics, e.now, progress.Elapsed, stage >= state.StageDraining && !r.assignment.Dismissed)
 	for name, lin := range r.lineages {
 		progress.Populations[name], progress.Statuses[name] = lin.level(e.now), lin.status(e.now)
 		lin.countOpenLoad(e.now)

@@ -68,7 +68,7 @@ func (p *testPass) wake(e *Engine, _ time.Duration) {
 	for _, r := range p.roles {
 		if c := r.client; r.isActive() {
 			p.timedOut, r.TimedOut = p.timedOut || !r.Repeats, !r.Repeats
-			r.Awaited = slices.Concat(e.awaitedQueues(c.population)...)
+			r.Awaited = slices.Concat(e.awaitedQueues(c.population, nil)...)
 			e.drainPopulation(c.population)
 			if c.phase != removed && !c.departure.graceOver {
 				e.first.timers.Set(&c.departure.workerTimer, e.now)
@@ -101,7 +101,7 @@ func (e *Engine) updatePass(run *run) {
 
 func (e *Engine) passResult(run *run, p *testPass) trace.PassResult {
 	sim := p.Test.Simulation
-	e.queues.Observe(run.id, run.metrics, e.now, e.now-p.began)
+	e.queues.Observe(run.id, run.metrics, e.now, e.now-p.began, true)
 	result := trace.PassResult{Metrics: run.metrics.Take(), Took: e.now - p.began}
 	result.TimedOut, result.Aborted = p.timedOut, run.begun
 	result.Secrets = slices.Concat(sim.SecretsWithEnv(e.options.Getenv), e.formerSecrets)

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
@@ -78,11 +77,13 @@ type Access struct {
 type counted struct {
 	queue   *queue
 	metrics *metrics.Queue
-	waiting *atomic.Int64
+	user    *user
+	// taker is nil for a put.
+	taker *metrics.Taker
 }
 
 // Bind returns the Access of an action, or nil if it uses no queue. The run must be a user of the action's queues.
-func (p *Port) Bind(run string, action *program.Action, m *metrics.Set) *Access {
+func (p *Port) Bind(run, population string, action *program.Action, m *metrics.Set) *Access {
 	puts := action.AllPuts()
 	if len(puts)+len(action.TakeValues) == 0 {
 		return nil
@@ -91,7 +92,12 @@ func (p *Port) Bind(run string, action *program.Action, m *metrics.Set) *Access 
 	defer p.set.mu.Unlock()
 	count := func(name string) counted {
 		q := p.set.queues[name]
-		return counted{q, m.Queue(name), q.waiting[run]}
+		return counted{queue: q, metrics: m.Queue(name), user: q.users[run]}
+	}
+	countTaker := func(name string) counted {
+		c := count(name)
+		c.taker = m.Taker(name, metrics.TakerKey{Population: population, Action: action.Name})
+		return c
 	}
 	a := &Access{port: p, run: run}
 	for _, put := range puts {
@@ -99,12 +105,12 @@ func (p *Port) Bind(run string, action *program.Action, m *metrics.Set) *Access 
 	}
 	var queues []*queue
 	for _, spec := range action.TakeValues {
-		a.takes, queues = append(a.takes, count(spec.Name)), append(queues, p.set.queues[spec.Name])
+		a.takes, queues = append(a.takes, countTaker(spec.Name)), append(queues, p.set.queues[spec.Name])
 	}
 	if len(queues) > 0 {
 		a.demand = demandFor(queues)
 		for _, part := range a.demand.parts {
-			a.waits = append(a.waits, count(part.queue.name))
+			a.waits = append(a.waits, countTaker(part.queue.name))
 		}
 	}
 	return a

@@ -36,7 +36,7 @@ func newWorker(s *Set, index int, requestStep func(int)) worker {
 
 func (w worker) put(name string, x value.Value) bool {
 	a := &program.Action{Effects: program.Effects{Put: []program.Put{{Queue: &program.Queue{Name: name}}}}}
-	return w.Bind("run", a, w.metrics).Put(0, x, 0)
+	return w.Bind("run", "takers", a, w.metrics).Put(0, x, 0)
 }
 
 // client takes from the queues that each letter of names stands for.
@@ -52,7 +52,7 @@ func (w worker) take(names string) *client {
 	for _, name := range names {
 		a.TakeValues = append(a.TakeValues, &program.Queue{Name: string(name)})
 	}
-	c.Taker = w.Bind("run", a, w.metrics).NewTaker(c)
+	c.Taker = w.Bind("run", "takers", a, w.metrics).NewTaker(c)
 	c.Take(0)
 	return c
 }
@@ -146,7 +146,7 @@ func TestASetFollowsItsModel(t *testing.T) {
 		total := new(metrics.Set)
 		total.Merge(workers[0].metrics)
 		total.Merge(workers[1].metrics)
-		s.Observe("run", total, 0, 0)
+		s.Observe("run", total, 0, 0, false)
 		for name, q := range total.EachQueue() {
 			if level, _ := q.Level(); q.Put != q.Taken+q.Dropped+level.Depth {
 				t.Fatalf("queue %s has put %d, taken %d, dropped %d and left %d", name, q.Put, q.Taken, q.Dropped, level.Depth)

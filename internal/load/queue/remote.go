@@ -48,7 +48,7 @@ func (s *Set) Collect() (all []Traffic) {
 			all = append(all, t)
 		}
 		q.puts, q.returned, q.reportedWaiting = nil, nil, t.Waiting
-		if len(q.waiting) == 0 {
+		if len(q.users) == 0 {
 			s.discard(q.name)
 		}
 	}

@@ -30,8 +30,8 @@ type Set struct {
 type queue struct {
 	name     string
 	capacity int
-	// waiting counts the takers that wait, by run. The queue exists as long as it has an entry.
-	waiting map[string]*atomic.Int64
+	// users are by run. The queue exists as long as it has one.
+	users map[string]*user
 	// items are those that no taker has. In a remote Set they have been delivered.
 	items     buffer
 	lastOrder uint64
@@ -54,15 +54,15 @@ func (s *Set) Use(run string, spec *program.Queue) {
 	defer s.mu.Unlock()
 	q := s.queueNamed(spec.Name)
 	q.capacity = spec.Capacity
-	if q.waiting[run] == nil {
-		q.waiting[run] = new(atomic.Int64)
+	if q.users[run] == nil {
+		q.users[run] = new(user)
 	}
 }
 
 func (s *Set) queueNamed(name string) *queue {
 	q := s.queues[name]
 	if q == nil {
-		q = &queue{name: name, waiting: map[string]*atomic.Int64{}}
+		q = &queue{name: name, users: map[string]*user{}}
 		s.queues[name] = q
 	}
 	return q
@@ -73,8 +73,8 @@ func (s *Set) Release(run string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, q := range s.queues {
-		delete(q.waiting, run)
-		if len(q.waiting) == 0 && !s.remote {
+		delete(q.users, run)
+		if len(q.users) == 0 && !s.remote {
 			s.discard(name)
 		}
 	}
@@ -124,14 +124,15 @@ func (s *Set) Preload(name string, values []value.Value, now time.Duration) {
 
 // Observe records in a run's metrics the level of each queue that the run uses, at a time on the engine's clock and on
 // the run's. The depth includes the values that takers have yet to send. In a remote Set it is left to the cluster.
-func (s *Set) Observe(run string, m *metrics.Set, now, elapsed time.Duration) {
+// If the run's load has been drained, the waiting takers are those that NoteDrain counted last.
+func (s *Set) Observe(run string, m *metrics.Set, now, elapsed time.Duration, drained bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, q := range s.queues {
-		if q.waiting[run] == nil {
+		if q.users[run] == nil {
 			continue
 		}
-		level := metrics.QueueLevel{Waiting: q.waiting[run].Load()}
+		level := metrics.QueueLevel{Waiting: q.users[run].waitingLevel(drained)}
 		if !s.remote {
 			level.Depth = int64(q.items.len()) + q.reserved.Load()
 		}

@@ -62,7 +62,8 @@ func (t *Taker) Take(now time.Duration) bool {
 		t.access.port.wake(t.access.port.served, now)
 		for _, q := range t.access.waits {
 			q.metrics.Waits++
-			q.waiting.Add(1)
+			q.taker.Unmet++
+			q.user.waiting.Add(1)
 		}
 	}
 	return taken
@@ -72,7 +73,7 @@ func (t *Taker) endWait(at time.Duration) {
 	t.waiting = false
 	for _, q := range t.access.waits {
 		q.metrics.Wait.Record(at - t.Since)
-		q.waiting.Add(-1)
+		q.user.waiting.Add(-1)
 	}
 }
 
@@ -83,6 +84,7 @@ func (t *Taker) Value(index int) value.Value { return t.items[index].Value }
 func (t *Taker) Use(now time.Duration) {
 	for i, q := range t.access.takes {
 		q.metrics.Taken++
+		q.taker.Taken++
 		q.metrics.Age.Record(max(now-t.items[i].PutAt, 0))
 		q.queue.reserved.Add(-1)
 	}
@@ -99,6 +101,9 @@ func (t *Taker) GiveBack(now time.Duration) {
 // Close ends the taker's wait, or gives back its values. The taker must not be used again.
 func (t *Taker) Close(now time.Duration) {
 	if t.waiting { // it is not recycled, since it may be on its way to the inbox
+		for _, q := range t.access.waits {
+			q.taker.Unmet++
+		}
 		t.endWait(now)
 		t.GiveBack(now)
 		return

@@ -157,6 +157,20 @@ func TestTryAndTestWithAQueue(t *testing.T) {
 	w.run(exitFailed, "try", "review").prints("waits for a value from queue.issues", "-put issues=VALUE")
 	w.run(exitError, "try", "review", "-put", "isues=1").complains(`Did you mean "issues"?`)
 	w.run(exitOK, "try", "review", "-put", "issues=1").prints("takes from queue.issues: 1")
+	w.write("idle.sim.hcl", `
+client "files_once" { on_start = [action.file_issue] }
+behavior "idle" {
+  client = client.files_once
+  step "s" {
+    wait {
+      until   = false
+      timeout = "1h"
+    }
+  }
+}
+behavior "review_twice" {
+  step "close" { do = [action.close_issue, action.close_issue] }
+}`)
 	w.write("tracker.simtest.hcl", `
 test "closes" {
   client "reviewer" { behavior = behavior.review }
@@ -173,6 +187,13 @@ test "expects_a_refusal" {
   assert { condition = !client.developer.session.ok && !client.reviewer.session.ok }
   assert { condition = metrics.queue.issues.taken == 0 }
 }
+test "outlasts_the_puts" {
+  client "idler" {
+    behavior = behavior.idle
+    repeat   = true
+  }
+  client "reviewer" { behavior = behavior.review_twice }
+}
 test "never_takes" {
   client "reviewer" {
     behavior = behavior.review
@@ -187,4 +208,5 @@ test "never_takes" {
 		"reviewer failed in step close: it waited for queue.issues, which no client could still fill",
 		"An action waited for queue.issues and never got a value")
 	w.run(exitOK, "test", "-filter", "expects_a_refusal", "-var", "file_at=/missing")
+	w.run(exitFailed, "test", "-filter", "outlasts_the_puts").prints("queue.issues, which no client could still fill")
 }
