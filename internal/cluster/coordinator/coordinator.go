@@ -62,7 +62,7 @@ type Coordinator struct {
 	attached map[string]time.Time
 	runs     map[string]*run
 	pools    map[string]*state.PoolStatus
-	// queues are by name. queuesBegun counts the lives that have begun in this term.
+	// queues are by name. queuesBegun counts the generations that have begun in this term.
 	queues      map[string]*queue
 	queuesBegun int64
 	// ended holds the ids of the runs that have ended.

@@ -22,15 +22,15 @@ func (c *Coordinator) countQueued(r *run, sequence uint64, s metrics.Sample) {
 	}
 	counts := maps.Collect(s.Metrics.EachQueue())
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		ledger := &c.useQueue(r, name, sequence-1).Ledger
-		if sequence <= ledger.Sequence {
+		tally := &c.useQueue(r, name, sequence-1).Tally
+		if sequence <= tally.Sequence {
 			continue
 		}
-		if ledger.Balances == nil {
-			ledger.Balances = map[string]int64{}
+		if tally.Balances == nil {
+			tally.Balances = map[string]int64{}
 		}
-		ledger.Balances[s.Agent] += counts[name].Put - counts[name].Taken - counts[name].Dropped
-		ledger.Sequence = sequence
+		tally.Balances[s.Agent] += counts[name].Put - counts[name].Taken - counts[name].Dropped
+		tally.Sequence = sequence
 	}
 }
 
@@ -45,10 +45,10 @@ func (q *queue) poll() {
 func (c *Coordinator) noteDepartures(q *queue) {
 	isGone := func(id string) bool { return c.agents[id] == nil }
 	mustPoll := false
-	for id, balance := range q.Ledger.Balances {
+	for id, balance := range q.Tally.Balances {
 		if isGone(id) {
-			q.Ledger.Departed += balance
-			delete(q.Ledger.Balances, id)
+			q.Tally.GoneBalance += balance
+			delete(q.Tally.Balances, id)
 			q.forgetWaiting(id)
 			mustPoll = true
 		}
@@ -84,7 +84,7 @@ func (q *queue) forgetWaiting(agent string) {
 	}
 }
 
-// holdingsOf returns what an agent's heartbeat says of this life of the queue, which may be nothing.
+// holdingsOf returns what an agent's heartbeat says of this generation of the queue, which may be nothing.
 func (q *queue) holdingsOf(a *knownAgent) state.QueueHoldings {
 	if h := a.Queues[q.name]; h.ID == q.ID {
 		return h
@@ -94,14 +94,14 @@ func (q *queue) holdingsOf(a *knownAgent) state.QueueHoldings {
 
 // mayHold reports whether an agent may have values, or may have exchanged any.
 func (q *queue) mayHold(a *knownAgent) bool {
-	_, hasBalance := q.Ledger.Balances[a.ID]
+	_, hasBalance := q.Tally.Balances[a.ID]
 	return hasBalance || q.holdingsOf(a).ID != 0 || a.ID == q.Owner || slices.Contains(q.Former, a.ID) ||
 		slices.ContainsFunc(q.users, func(r *run) bool { return r.Phase != state.Starting && r.isActive(a.ID) })
 }
 
 // readHoldings adds up the live agents' holdings. Once all are fresh, it charges a run with any missing values.
 func (c *Coordinator) readHoldings(q *queue) {
-	missing := q.Ledger.Departed
+	missing := q.Tally.GoneBalance
 	q.polled, q.held, q.inTransit, q.ownerHeld = true, 0, 0, 0
 	for _, a := range c.agents {
 		h := q.holdingsOf(a)
@@ -110,7 +110,7 @@ func (c *Coordinator) readHoldings(q *queue) {
 		if a.ID == q.Owner {
 			q.ownerHeld = h.Held
 		}
-		missing += h.ToGone
+		missing += h.ClosedLinks
 		for peer, net := range h.Links {
 			if c.agents[peer] == nil {
 				missing += net
@@ -119,9 +119,9 @@ func (c *Coordinator) readHoldings(q *queue) {
 			}
 		}
 	}
-	maps.DeleteFunc(q.Ledger.Charges, func(id string, _ int64) bool { return c.runs[id] == nil })
-	if q.polled && missing != q.Ledger.Missing {
-		q.charge(missing - q.Ledger.Missing)
+	maps.DeleteFunc(q.Tally.Charges, func(id string, _ int64) bool { return c.runs[id] == nil })
+	if q.polled && missing != q.Tally.TotalLost {
+		q.charge(missing - q.Tally.TotalLost)
 	}
 }
 
@@ -142,8 +142,8 @@ func (q *queue) charge(missing int64) {
 		return rank
 	}
 	charged := slices.MaxFunc(started, func(a, b *run) int { return rank(a) - rank(b) })
-	q.Ledger.Missing += missing
-	q.Ledger.Charges = withEntry(q.Ledger.Charges, charged.ID, q.Ledger.Charges[charged.ID]+missing)
+	q.Tally.TotalLost += missing
+	q.Tally.Charges = withEntry(q.Tally.Charges, charged.ID, q.Tally.Charges[charged.ID]+missing)
 	charged.setQueueAccount(q, q.ownerHeld)
 	for _, r := range started {
 		r.changed = true
@@ -167,7 +167,7 @@ func (r *run) queueTotals(name string) *metrics.Queue {
 func (r *run) noteQueueGap(reason string) { r.noteGap(r.Elapsed, r.Elapsed+1, reason) }
 
 func (r *run) setQueueAccount(q *queue, left int64) {
-	charge := q.Ledger.Charges[r.ID]
+	charge := q.Tally.Charges[r.ID]
 	r.QueueAccounts = withEntry(r.QueueAccounts, q.name, state.QueueAccount{
 		Left: left, Lost: max(charge, 0), Unreported: max(-charge, 0),
 	})
@@ -225,13 +225,13 @@ func (r *run) closeQueueAccounts() {
 		case waited:
 			r.noteQueueGap("the agents did not say in time what was left in queue." + q.name)
 		}
-		left := q.Ledger.Departed - q.Ledger.Missing
-		for _, balance := range q.Ledger.Balances {
+		left := q.Tally.GoneBalance - q.Tally.TotalLost
+		for _, balance := range q.Tally.Balances {
 			left += balance
 		}
 		isLast := !slices.ContainsFunc(q.users, func(other *run) bool { return other != r && other.isUnfinished() })
 		if isLast && left < 0 {
-			q.Ledger.Charges = withEntry(q.Ledger.Charges, r.ID, q.Ledger.Charges[r.ID]+left)
+			q.Tally.Charges = withEntry(q.Tally.Charges, r.ID, q.Tally.Charges[r.ID]+left)
 		}
 		r.setQueueAccount(q, max(left, 0))
 	}

@@ -15,8 +15,8 @@ import (
 // epochShift places the leader's epoch above its own count in the ID of a queue.
 const epochShift = 32
 
-// queue is one life of a queue. Its status is copied to the record of each run that uses it, so the slices in it are
-// replaced and never changed.
+// queue is one generation of a queue. Its status is copied to the record of each run that uses it, so the slices in
+// it are replaced and never changed.
 type queue struct {
 	state.QueueStatus
 	name string
@@ -40,29 +40,29 @@ func (c *Coordinator) resumeQueues(records map[string]*state.Run, after uint64) 
 	}
 	for name, q := range c.queues {
 		for _, record := range records {
-			if status := record.Queues[name]; status.ID == q.ID && status.Ledger.Serial > q.Ledger.Serial {
+			if status := record.Queues[name]; status.ID == q.ID && status.Tally.Serial > q.Tally.Serial {
 				q.QueueStatus = status
 			}
 		}
-		q.Ledger = cloneLedger(q.Ledger)
-		after = min(after, q.Ledger.Sequence)
+		q.Tally = cloneTally(q.Tally)
+		after = min(after, q.Tally.Sequence)
 	}
 	return after
 }
 
-func cloneLedger(l state.QueueLedger) state.QueueLedger {
+func cloneTally(l state.QueueTally) state.QueueTally {
 	l.Balances, l.Charges = maps.Clone(l.Balances), maps.Clone(l.Charges)
 	return l
 }
 
-// useQueue makes a run a user of a queue. If the queue has no life yet, one begins after a sample's sequence number.
+// useQueue makes a run a user of a queue. If it is the first, a generation begins after a sample's sequence number.
 func (c *Coordinator) useQueue(r *run, name string, sequence uint64) *queue {
 	q := c.queues[name]
 	if q == nil {
 		c.queuesBegun++
 		q = &queue{name: name}
 		q.ID, q.Capacity = c.options.Epoch<<epochShift|c.queuesBegun, program.DefaultQueueCapacity
-		q.Ledger.Sequence = sequence
+		q.Tally.Sequence = sequence
 		c.queues[name] = q
 	}
 	if !slices.Contains(r.queues, q) {
@@ -162,9 +162,9 @@ func (c *Coordinator) publishQueues(r *run) {
 		if r.Phase != state.Starting && r.isUnfinished() && !c.canOwn(q, q.Owner) {
 			c.chooseOwner(q, r)
 		}
-		q.Ledger.Serial++
+		q.Tally.Serial++
 		status := q.QueueStatus
-		status.Ledger = cloneLedger(q.Ledger)
+		status.Tally = cloneTally(q.Tally)
 		r.Queues[q.name] = status
 	}
 	r.changed = r.changed || !reflect.DeepEqual(before, r.QueuesView())

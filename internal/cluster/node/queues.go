@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/simload/simload/internal/base/termfmt"
@@ -31,7 +30,7 @@ var errUnknownQueue = errors.New("the agent does not have the queue")
 // The embedded agent has no use for it, since its engine holds the queues itself.
 type queues struct {
 	inc *incarnation
-	// parts holds the latest life of each queue that the agent has had to do with, by name.
+	// parts holds the latest generation of each queue that the agent has had to do with, by name.
 	parts map[string]*queuePart
 	// waiting counts the engine's clients that wait, by queue.
 	waiting map[string]int
@@ -54,7 +53,7 @@ type queues struct {
 	closeTimer *timer
 }
 
-// queuePart is the agent's part of one life of a queue.
+// queuePart is the agent's part of one generation of a queue.
 type queuePart struct {
 	*sharedqueue.Queue
 	id int64
@@ -63,9 +62,6 @@ type queuePart struct {
 	// wasOwner is set if the agent was the owner in the last status.
 	wasOwner bool
 }
-
-// life names this life of the queue.
-func (p *queuePart) life() string { return strconv.FormatInt(p.id, 10) }
 
 func (qs *queues) init(inc *incarnation) {
 	qs.inc, qs.parts, qs.failingSince = inc, map[string]*queuePart{}, map[string]time.Time{}
@@ -109,8 +105,8 @@ func (qs *queues) update() {
 	qs.scheduleRound(0)
 }
 
-// discardEnded discards each queue that has a later life, or whose runs have all ended. The views of two runs may come
-// in either order, so a queue stays while a run that uses it has no view yet.
+// discardEnded discards each queue that has a later generation, or whose runs have all ended. The views of two runs
+// may come in either order, so a queue stays while a run that uses it has no view yet.
 func (qs *queues) discardEnded(latest map[string]state.QueueStatus) {
 	records := qs.inc.records
 	maps.DeleteFunc(qs.parts, func(name string, part *queuePart) bool {

@@ -19,17 +19,18 @@ type stray struct {
 
 // delivery is some values for the engine's clients.
 type delivery struct {
-	queue string
-	// life names the queue's life in the items, so that one that comes back does not go into a later life.
-	life   string
-	values []sharedqueue.Value
+	queue      string
+	generation int64
+	values     []sharedqueue.Value
 }
 
 // traffic is a queue.Traffic, in the form in which values go to other agents.
 type traffic struct {
-	queue          string
-	puts, returned []sharedqueue.Value
-	waiting        int
+	queue string
+	puts  []sharedqueue.Value
+	// returned are by the generation that they were delivered from.
+	returned map[int64][]sharedqueue.Value
+	waiting  int
 }
 
 // exchangeWithEngine gives the engine the values for its clients, and collects what they have put. One exchange is in
@@ -42,7 +43,7 @@ func (qs *queues) exchangeWithEngine() {
 	var deliveries []delivery
 	for _, name := range qs.names() {
 		if part := qs.parts[name]; part.HasGiven() {
-			deliveries = append(deliveries, delivery{name, part.life(), part.TakeGiven()})
+			deliveries = append(deliveries, delivery{name, part.id, part.TakeGiven()})
 		}
 	}
 	if r == nil {
@@ -96,22 +97,26 @@ func (d delivery) items(zero time.Time) []queue.Item {
 	items := make([]queue.Item, len(d.values))
 	for i, v := range d.values {
 		parsed, _ := queue.ParseValue(v.Data) // the decoder of batches has checked it
-		items[i] = queue.Item{Value: parsed, PutAt: v.PutAt.Sub(zero), Run: d.life, Order: v.Order}
+		items[i] = queue.Item{Value: parsed, PutAt: v.PutAt.Sub(zero), Generation: d.generation, Order: v.Order}
 	}
 	return items
 }
 
 func collectTraffic(e *engine.Engine, now time.Duration, zero time.Time) (all []traffic) {
-	convert := func(items []queue.Item) []sharedqueue.Value {
-		values := make([]sharedqueue.Value, len(items))
-		for i, it := range items {
-			data := queue.AppendValue(nil, it.Value)
-			values[i] = sharedqueue.Value{Data: data, PutAt: zero.Add(it.PutAt), Run: it.Run, Order: it.Order}
-		}
-		return values
+	convert := func(it queue.Item) sharedqueue.Value {
+		data := queue.AppendValue(nil, it.Value)
+		return sharedqueue.Value{Data: data, PutAt: zero.Add(it.PutAt), Run: it.Run, Order: it.Order}
 	}
 	for _, t := range e.CollectQueues(now) {
-		all = append(all, traffic{queue: t.Name, puts: convert(t.Puts), returned: convert(t.Returned), waiting: t.Waiting})
+		converted := traffic{queue: t.Name, returned: map[int64][]sharedqueue.Value{}, waiting: t.Waiting}
+		converted.puts = make([]sharedqueue.Value, len(t.Puts))
+		for i, it := range t.Puts {
+			converted.puts[i] = convert(it)
+		}
+		for _, it := range t.Returned {
+			converted.returned[it.Generation] = append(converted.returned[it.Generation], convert(it))
+		}
+		all = append(all, converted)
 	}
 	return all
 }
@@ -129,13 +134,12 @@ func (qs *queues) addTraffic(all []traffic, isRunning bool) {
 		if part == nil {
 			continue
 		}
-		life := part.life()
-		part.Return(slices.DeleteFunc(t.returned, func(v sharedqueue.Value) bool { return v.Run != life })...)
+		part.Return(t.returned[part.id]...) // those of an earlier generation are discarded
 		part.SetWaiting(qs.waiting[t.queue])
 	}
 }
 
-// place puts a value into the life of the queue that its run uses. It is discarded if that life is over.
+// place puts a value into the generation of the queue that its run uses. It is discarded if that generation is over.
 func (qs *queues) place(s stray) {
 	run, part := qs.inc.records.Runs[s.value.Run], qs.parts[s.queue]
 	status, listed := run.Queues[s.queue]

@@ -85,7 +85,7 @@ func (q *Queue) forget(peer string) {
 	if l.isSending(Puts) {
 		q.confirm(l.unanswered.values, len(l.unanswered.values))
 	}
-	q.toGone += l.net
+	q.closedLinks += l.net
 	delete(q.linkTo, peer)
 	q.links = slices.DeleteFunc(q.links, func(other *link) bool { return other == l })
 }

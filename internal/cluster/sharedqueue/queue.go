@@ -35,7 +35,7 @@ type Value struct {
 	Order uint64
 }
 
-// Queue is one agent's part of one life of a queue.
+// Queue is one agent's part of one generation of a queue.
 type Queue struct {
 	self   string
 	status state.QueueStatus
@@ -59,9 +59,9 @@ type Queue struct {
 	// links begins with the peer that has gone longest without a value. It has nil in the place of this agent.
 	links  []*link
 	linkTo map[string]*link
-	// gone is the set of the peers that are gone, and toGone the sum of their links' net.
-	gone   map[string]bool
-	toGone int64
+	// gone is the set of the peers that are gone, and closedLinks the sum of their links' net.
+	gone        map[string]bool
+	closedLinks int64
 	// closing is set once the agent is about to leave.
 	closing bool
 }
@@ -76,7 +76,7 @@ func New(self string, status state.QueueStatus) *Queue {
 	return q
 }
 
-// SetStatus acts on a status of the same life of the queue, unless it is an old one.
+// SetStatus acts on a status of the same generation of the queue, unless it is an old one.
 func (q *Queue) SetStatus(status state.QueueStatus) {
 	if !status.Supersedes(q.status) {
 		return
@@ -153,7 +153,8 @@ func (q *Queue) Depth() (values int, firstPutAt time.Time) {
 // Holdings says where this agent's values are. A drop that no sample has reported yet counts as held.
 func (q *Queue) Holdings() state.QueueHoldings {
 	a := state.QueueHoldings{
-		ID: q.status.ID, Poll: q.status.Poll, Held: int64(len(q.puts) + q.values.len() + len(q.given)), ToGone: q.toGone,
+		ID: q.status.ID, Poll: q.status.Poll, Held: int64(len(q.puts) + q.values.len() + len(q.given)),
+		ClosedLinks: q.closedLinks,
 	}
 	for _, n := range q.drops {
 		a.Held += n

@@ -120,7 +120,7 @@ func TestOnlyTheUnansweredBatchIsLostWithAnOwner(t *testing.T) {
 	b.wait(9)
 	c.settle()
 	c.wantTaken(6, 9)
-	if h := b.Holdings(); h.ToGone != 5 || h.Held != 0 || len(h.Links) > 0 || b.HasUnconfirmed(runID) {
+	if h := b.Holdings(); h.ClosedLinks != 5 || h.Held != 0 || len(h.Links) > 0 || b.HasUnconfirmed(runID) {
 		t.Errorf("the holdings are %+v", h)
 	}
 }

@@ -15,7 +15,7 @@ func (e *Engine) queueWaits(r *run) (report state.QueueWaits) {
 	if r.currentRevision.Simulation == nil || len(r.currentRevision.Simulation.Queues) == 0 {
 		return report
 	}
-	mayStarve := slices.ContainsFunc(e.runs, func(other *run) bool { return other.currentRevision.Simulation.MayStarve() })
+	mayStarve := slices.ContainsFunc(e.runs, func(r *run) bool { return r.currentRevision.Simulation.MayStarve() })
 	for _, p := range r.populations {
 		awaits := e.addQueueWaits(&report, p, mayStarve)
 		report.Busy = report.Busy || p.hasOwnEnd && !p.ended && (p.end != traffic.Never || awaits == nil && !p.isIdle())

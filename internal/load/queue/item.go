@@ -20,8 +20,10 @@ type Item struct {
 	Value value.Value
 	// PutAt is on the engine's clock, and may be negative.
 	PutAt time.Duration
-	// Run is the id of the run that put it.
+	// Run is the id of the run that put it. It is empty in an item that a cluster has delivered.
 	Run string
+	// Generation is set in such an item instead. It is the id of the queue's generation that the item came from.
+	Generation int64
 	// Order rises with each put to a queue. In a remote Set the cluster assigns it.
 	Order uint64
 }

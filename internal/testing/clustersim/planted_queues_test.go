@@ -34,8 +34,8 @@ var plantedQueueBugs = []struct {
 		accountsFile, "{ return q.polled && (q.inTransit == 0 || !q.isIdle()) }", "{ return true }",
 	}},
 	{valuesAddUp, "a new leader forgets the balances", edit{
-		"cluster/coordinator/queues.go", "q.Ledger = cloneLedger(q.Ledger)",
-		"q.Ledger.Balances, q.Ledger.Charges = nil, nil",
+		"cluster/coordinator/queues.go", "q.Tally = cloneTally(q.Tally)",
+		"q.Tally.Balances, q.Tally.Charges = nil, nil",
 	}},
 	{valuesCounted, "a dropped value is put twice", edit{
 		samplesFile, "s.Metrics.Queue(name).Dropped += dropped",
@@ -48,7 +48,7 @@ var plantedQueueBugs = []struct {
 		"cluster/sharedqueue/flush.go", "if l == nil && (mustHandOver",
 		"if mustHandOver { q.values = ordered{} }\nif l == nil && (mustHandOver",
 	}},
-	{valuesAddUp, "what an agent passed on before it left is forgotten", edit{linkFile, "q.toGone += l.net", ""}},
+	{valuesAddUp, "what an agent passed on before it left is forgotten", edit{linkFile, "q.closedLinks += l.net", ""}},
 	{withinCapacity, "the capacity is ignored", edit{queueFile, "if i >= room ||", "if i >= room+1000 ||"}},
 	{withinCapacity, "a queue drops before it is full", edit{
 		queueFile, "room := q.status.Capacity -", "room := q.status.Capacity/500 -",

@@ -23,8 +23,8 @@ const (
 	ageMargin = 40 * ms
 )
 
-// life is one life of the queue: the runs that used it, in the order in which they ended, and the values that they put.
-type life struct {
+// generation has the runs that shared the queue, in the order in which they ended, and the values that they put.
+type generation struct {
 	runs   []*usage
 	values []*queuedValue
 	// The sums of the runs' figures, and what the last one says is left.
@@ -39,7 +39,7 @@ type usage struct {
 	queue  *metrics.Queue
 }
 
-func (l *life) has(run string) bool {
+func (l *generation) has(run string) bool {
 	return slices.ContainsFunc(l.runs, func(u *usage) bool { return u.id == run })
 }
 
@@ -65,7 +65,7 @@ func (w *world) checkQueue() {
 	if w.shape.queue.capacity == 0 || w.broken != "" {
 		return
 	}
-	for _, l := range w.lives() {
+	for _, l := range w.generations() {
 		if slices.ContainsFunc(l.runs, func(u *usage) bool { return u.lostData }) {
 			continue
 		}
@@ -79,8 +79,8 @@ func (w *world) checkQueue() {
 	}
 }
 
-func (w *world) lives() (lives []*life) {
-	byID := map[int64]*life{}
+func (w *world) generations() (generations []*generation) {
+	byID := map[int64]*generation{}
 	byEnd := func(a, b *run) int { return cmp.Compare(a.endOrder, b.endOrder) }
 	for _, r := range slices.SortedStableFunc(slices.Values(w.target.runs), byEnd) {
 		record := w.store.Runs[r.id]
@@ -89,8 +89,8 @@ func (w *world) lives() (lives []*life) {
 		}
 		id := record.Queues[queueName].ID
 		if byID[id] == nil {
-			byID[id] = new(life)
-			lives = append(lives, byID[id])
+			byID[id] = new(generation)
+			generations = append(generations, byID[id])
 		}
 		totals, _ := w.store.SavedTotals(context.Background(), r.id) // it cannot fail
 		l, q := byID[id], totals.Metrics.WithAccounts(record.QueueAccounts).Queue(queueName)
@@ -99,10 +99,10 @@ func (w *world) lives() (lives []*life) {
 		l.put, l.taken, l.dropped, l.lost = l.put+q.Put, l.taken+q.Taken, l.dropped+q.Dropped, l.lost+q.Lost
 		l.left = level.Depth
 	}
-	for _, l := range lives {
+	for _, l := range generations {
 		l.values = slices.DeleteFunc(slices.Clone(w.target.values), func(v *queuedValue) bool { return !l.has(v.putBy.run) })
 	}
-	return lives
+	return generations
 }
 
 // checkUsage compares what a run's agents counted with what they did. Without gaps, the only leeway is for a reply or
@@ -155,7 +155,7 @@ func count(condition bool) int64 {
 
 // checkBalance checks that the figures add up. The agents count what is left, and the coordinator what is lost.
 // A value that one run reported as lost counts as put again if it turns up later.
-func (w *world) checkBalance(l *life) {
+func (w *world) checkBalance(l *generation) {
 	last := l.runs[len(l.runs)-1]
 	if l.put != l.taken+l.dropped+l.left+l.lost || l.put > int64(len(l.values))+l.lost {
 		w.fail(valuesAddUp, "up to %s, %d were put, %d taken, %d dropped, %d left and %d lost; the target gave %d",
@@ -177,7 +177,7 @@ func (w *world) checkBalance(l *life) {
 }
 
 // checkLoss checks that values are lost only with an agent that did not leave gracefully, and that no run passes then.
-func (w *world) checkLoss(l *life) {
+func (w *world) checkLoss(l *generation) {
 	failed := false
 	for _, u := range l.runs {
 		for _, agent := range slices.Sorted(maps.Keys(u.agents)) {
@@ -199,7 +199,7 @@ func (w *world) checkLoss(l *life) {
 
 // checkCapacity checks that values are dropped only if the target's record shows that the queue was full, and that
 // no more are left than it holds, besides those that were on their way to a taker.
-func (w *world) checkCapacity(l *life) {
+func (w *world) checkCapacity(l *generation) {
 	shape, peak := w.shape.queue, 0
 	for _, v := range l.values {
 		depth := 0
@@ -221,7 +221,7 @@ func (w *world) checkCapacity(l *life) {
 
 // checkOrder checks that no value overtook an older one, unless a fault delayed that. If none was dropped, lost or
 // taken without being sent, then a value that was never taken must not have been overtaken either.
-func (w *world) checkOrder(l *life) {
+func (w *world) checkOrder(l *generation) {
 	var seen int64
 	var lastTakeAt time.Duration
 	for _, v := range l.values {

@@ -18,7 +18,7 @@ func otherThan(w *world, machines ...*machine) *machine {
 // expectLoss checks, when the faults end, whether the runs have reported lost values.
 func expectLoss(w *world, wanted bool) {
 	w.schedule(faultPhase-w.now, func() {
-		if missing := firstRun(w).Queues[queueName].Ledger.Missing; wanted != (missing > 0) {
+		if missing := firstRun(w).Queues[queueName].Tally.TotalLost; wanted != (missing > 0) {
 			w.fail("the script", "%d values are missing", missing)
 		}
 	})
@@ -57,7 +57,7 @@ var queueScenarios = []scenario{
 			owner := w.queueOwner()
 			leader(w).process.dead = true
 			w.schedule(faultPhase-w.now, func() {
-				if status := firstRun(w).Queues[queueName]; w.queueOwner() != owner || status.Ledger.Missing > 2*9 {
+				if status := firstRun(w).Queues[queueName]; w.queueOwner() != owner || status.Tally.TotalLost > 2*9 {
 					w.fail("the script", "the queue is %+v", status)
 				}
 			})
