@@ -175,6 +175,8 @@ type Stop struct {
 	Error bool `json:"error,omitempty"`
 	// Lost is set if the agents' send deadlines expired. The run ends in the phase Lost.
 	Lost bool `json:"lost,omitempty"`
+	// Starved is set if the run was stopped because its takers could get no more values.
+	Starved bool `json:"starved,omitempty"`
 }
 
 // LostStop returns the stop for a run whose agents' send deadlines expired.

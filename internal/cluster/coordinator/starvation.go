@@ -63,7 +63,7 @@ func (c *Coordinator) checkStarved(r *run) *state.Stop {
 	if r.Elapsed-watched.since < limit {
 		return nil
 	}
-	return &state.Stop{Early: true, Reason: fmt.Sprintf(
+	return &state.Stop{Early: true, Starved: true, Reason: fmt.Sprintf(
 		"population.%s cannot finish its total_sessions: its clients wait for %s, which nothing that is running can fill",
 		population, trace.NameQueues(queues))}
 }

@@ -260,14 +260,17 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 	)
 }
 
-// totalRule finds a population that did not carry out its total_sessions. It exempts a run that was stopped and a step
-// of `simload search`, since neither is meant to reach the total.
+// totalRule finds a population that did not carry out its total_sessions. It exempts a step of `simload search` and a
+// run that was stopped for another reason than its queues, since neither is meant to reach the total.
 func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total int64) *brokenRule {
+	if total > 0 && r.Stop != nil && r.Stop.Starved {
+		return starvedRule(path, p.Sessions.Starved, total, true)
+	}
 	if total == 0 || !r.Phase.Ended() || r.Stop != nil || r.SearchStep != nil {
 		return nil
 	}
 	if p.Sessions.Started >= total {
-		return starvedRule(path, p.Sessions.Starved, total)
+		return starvedRule(path, p.Sessions.Starved, total, false)
 	}
 	return &brokenRule{
 		path: path + ".sessions.started", requirement: fmt.Sprint(">= ", total), value: float64(p.Sessions.Started),

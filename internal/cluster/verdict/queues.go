@@ -50,12 +50,13 @@ func queueRules(queues map[string]metrics.QueueFigures) *brokenRule {
 }
 
 // starvedRule breaks if some of a population's total_sessions started, and then waited for a value until their end.
-func starvedRule(population string, starved, total int64) *brokenRule {
+// A run that was stopped for that reason remains a stopped run, and not a failed one.
+func starvedRule(population string, starved, total int64, wasStopped bool) *brokenRule {
 	if starved == 0 {
 		return nil
 	}
 	return &brokenRule{
-		path: population + ".sessions.starved", requirement: "== 0", value: float64(starved),
+		path: population + ".sessions.starved", requirement: "== 0", value: float64(starved), noData: wasStopped,
 		explanation: fmt.Sprintf("%s of its %s total_sessions were interrupted while they waited for a queue. "+
 			"Put more values, or lower total_sessions", termfmt.Count(starved), termfmt.Count(total)),
 	}

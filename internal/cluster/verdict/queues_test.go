@@ -59,4 +59,8 @@ func TestStarvedSessionsFailOnlyAPopulationWithTotalSessions(t *testing.T) {
 	if len(failed) != 1 || failed[0].Condition != "metrics.population.small.sessions.starved == 0" {
 		t.Errorf("with total_sessions, these failed: %+v", failed)
 	}
+	p.run.Stop = &state.Stop{Early: true, Starved: true}
+	if failed := p.judge(t, ""); len(failed) != 1 || failed[0].Verdict != state.NoData {
+		t.Errorf("in a run that was stopped as starved, these failed: %+v", failed)
+	}
 }

@@ -146,7 +146,8 @@ func TestARunStopsWhenItsTakersCanGetNoMoreValues(t *testing.T) {
 	t.Parallel()
 	w, tracker := newTrackerWorkspace(t)
 	w.simulateTracker(populationBlock("develop", 1, 5) + populationBlock("review", 1, 9))
-	w.apply(exitStopped).says("population.review cannot finish its total_sessions", "queue.issues")
+	w.apply(exitStopped).says("population.review cannot finish its total_sessions", "queue.issues",
+		"sessions.starved is 1")
 	wantIssuesUpTo(t, tracker.closedIssues(), 5)
 }
 
