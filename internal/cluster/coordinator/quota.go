@@ -89,7 +89,7 @@ func (r *run) updateQuotas(next map[string]state.Assignment) {
 		} else {
 			settled = r.balanceQuotas(p, ids, next)
 		}
-		if !settled || slices.ContainsFunc(ids, func(id string) bool { return !r.progress[id].Statuses[p.Name].Idle }) {
+		if !settled || !r.allIdle(p, ids) {
 			continue
 		}
 		for _, id := range ids {
@@ -98,6 +98,11 @@ func (r *run) updateQuotas(next map[string]state.Assignment) {
 			setQuota(next, id, p.Name, quota)
 		}
 	}
+}
+
+// allIdle reports whether each of the agents has used up its quota of a population, and has no client of it left.
+func (r *run) allIdle(p *program.Population, ids []string) bool {
+	return !slices.ContainsFunc(ids, func(id string) bool { return !r.progress[id].Statuses[p.Name].Idle })
 }
 
 // balanceQuotas moves a closed population's remaining sessions to the agents that have clients for them, and reports
@@ -168,6 +173,9 @@ func (r *run) replaceMissedArrivals(
 		allCountArrivals = allCountArrivals && total > 0
 	}
 	switch {
+	case len(r.Gaps) == 0 && allCountArrivals && settled && r.allIdle(p, ids):
+		// This also makes up for arrivals that were neither started nor dropped while their shards moved.
+		want.Sessions += max(r.unadmitted(p), 0)
 	case len(r.Gaps) == 0 || !allCountArrivals:
 		want.Sessions = max(want.Sessions, r.totals.Metrics.Sessions(p.Name).Dropped)
 	case settled:

@@ -176,6 +176,22 @@ func totalSessionsIsExact(t *testing.T) func(*rapid.T) {
 	}
 }
 
+func TestArrivalsThatAMoveSkipsAreMadeUp(t *testing.T) {
+	sim := visitors(t, "", "arrivals = 100\nmax_clients = 4\nmax_wait = \"0s\"\ntotal_sessions = 101")
+	f := newEngineCluster(t, sim, 1)
+	f.pass(41 * timeStep)
+	f.join(400 * time.Millisecond)
+	f.pass(14 * timeStep)
+	f.failOver()
+	for _, steps := range []time.Duration{50, 11} {
+		f.pass(steps * timeStep)
+		f.join(100 * time.Millisecond)
+	}
+	if n := len(f.finish()); n != 101 {
+		t.Errorf("there were %d sessions", n)
+	}
+}
+
 func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 	skipIfShort(t)
 	for _, spacing := range []string{"even", "poisson"} {
