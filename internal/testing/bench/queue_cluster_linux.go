@@ -17,14 +17,12 @@ const (
 	queueTakers                 = 600
 )
 
-// Each value costs two requests: one whose success puts it, and one that carries it to the target.
+// Each value costs one request, which carries it to the target. With a second one for the put, HTTP alone nearly fills
+// two cores.
 const sharedQueueConfig = `
 	provider "http" { base_url = %q }
 	queue "jobs" { capacity = 1000000 }
-	action "http_request" "file" {
-		path = "/"
-		put  = { jobs = self.id }
-	}
+	action "simload_set" "file" { put = { jobs = self.id } }
 	action "http_request" "work" {
 		take = { job = queue.jobs }
 		path = "/${env(%q)}/${let.job}"
@@ -148,10 +146,7 @@ type valueCount struct {
 func startValueLog() *valueLog {
 	l := &valueLog{values: map[string]bool{}, takers: map[string]bool{}}
 	l.Server = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		agent, value, isTake := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-		if !isTake {
-			return
-		}
+		agent, value, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.values[value] {
